@@ -1,0 +1,33 @@
+"""The error that users are meant to read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class SurehandError(ValueError):
+    """Something that the user can put right. The message says what, where and how."""
+
+
+@contextmanager
+def reading(source: object) -> Iterator[None]:
+    """Turns a fault in the structure of a user's file into an error that names `source`."""
+    try:
+        yield
+    except SurehandError:
+        raise
+    except KeyError as error:
+        raise SurehandError(f"{source}: {error} is missing. Fix it or export it again.") from error
+    except (AttributeError, IndexError, OverflowError, TypeError, ValueError) as error:
+        raise SurehandError(f"{source}: {error}. Fix it or export it again.") from error
+
+
+@contextmanager
+def needs_torch(what: str) -> Iterator[None]:
+    """Wraps imports from `surehand.network`, which a plain install cannot satisfy."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise SurehandError(
+            f"{what} needs {error.name}, which comes with surehand's `train` extra. "
+            'In the surehand checkout, run: pip install ".[train]"'
+        ) from error

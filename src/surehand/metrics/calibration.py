@@ -1,0 +1,62 @@
+"""Average calibration error (ACE): is a pixel that is 80% sure right 80% of the time?"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from surehand.arrays import Floats, Ints
+from surehand.errors import SurehandError
+
+BINS, LEAST_PIXELS = 10, 1000
+
+
+@dataclass(frozen=True)
+class Reliability:
+    """For each bin of confidence: pixels, their summed confidence, and how many were right."""
+
+    sums: Floats  # (3, BINS)
+
+    def __add__(self, other: "Reliability") -> "Reliability":
+        return Reliability(self.sums + other.sums)
+
+    def curve(self, least_pixels: int = LEAST_PIXELS) -> Floats:
+        """(2, B) the mean confidence and the accuracy of each bin that has enough pixels."""
+        full = self.sums[:, self.sums[0] >= max(least_pixels, 1)]
+        return full[1:] / full[0]
+
+    def error(self, least_pixels: int = LEAST_PIXELS) -> float:
+        confidence, accuracy = self.curve(least_pixels)
+        return float(abs(accuracy - confidence).mean()) if len(accuracy) else math.nan
+
+
+def reliability(truth: Ints, distribution: Floats) -> Reliability:
+    """Bins one image, from its true labels (...) and class probabilities (K + 1, ...)."""
+    labels, probs, plain = without_plain_background(truth, distribution)
+    confidence, right = probs.max(0), probs.argmax(0) == labels
+    bins = np.minimum((confidence * BINS).astype(np.intp), BINS - 1)
+    sums = np.array([np.bincount(bins, each, BINS) for each in (None, confidence, right)], float)
+    sums[:, -1] += plain
+    return Reliability(sums)
+
+
+def without_plain_background(truth: Ints, distribution: Floats) -> tuple[Ints, Floats, int]:
+    """Labels (P,), probabilities (K + 1, P), and a count of the other pixels.
+
+    Those are background, and predicted so with certainty. They are most of an image.
+    """
+    if distribution.shape[1:] != truth.shape:
+        raise SurehandError(
+            f"Labels of shape {truth.shape} need class probabilities of shape "
+            f"(K + 1, {', '.join(map(str, truth.shape))}), not {distribution.shape}."
+        )
+    probs = distribution.reshape(len(distribution), -1)
+    others = np.flatnonzero((truth.ravel() != 0) | probs[1:].any(0))
+    return truth.ravel()[others], probs.take(others, axis=1), truth.size - len(others)
+
+
+def ace(images: Iterable[tuple[Ints, Floats]], least_pixels: int = LEAST_PIXELS) -> float:
+    """The mean gap between confidence and accuracy over bins, pooling (truth, distribution)s."""
+    nothing = Reliability(np.zeros((3, BINS)))
+    return sum((reliability(*image) for image in images), nothing).error(least_pixels)
