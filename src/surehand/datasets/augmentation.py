@@ -1,0 +1,232 @@
+"""Training scenes: photos turned and zoomed, with objects cut out and pasted among them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from surehand.arrays import Floats, Ints, Pixels
+from surehand.datasets.photos import Photo
+from surehand.images import read_image, resized
+
+NEGATIVE_SHARE = 0.05  # scenes with a background and nothing else
+BACKGROUND_SHARE = 0.3  # scenes of objects pasted onto a background
+EXTRA_OBJECT_SHARE = 0.5  # of the photos, those that get more objects pasted in
+LEAST_VISIBLE = 0.25  # a part with less than this share in view loses its label
+LEAST_AREA = 6  # pixels
+CACHED_PHOTOS = 512
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Pixels (H, W, 3) with the parts in them: soft masks of 0..255 (G, H, W), labels (G,)."""
+
+    pixels: Pixels
+    masks: Pixels
+    labels: Ints
+
+    @classmethod
+    def unlabelled(cls, pixels: Pixels) -> "Layer":
+        return cls(pixels, np.zeros((0, *pixels.shape[:2]), np.uint8), np.zeros(0, np.int64))
+
+    def scaled(self, scale: float) -> "Layer":
+        pixels = resized(self.pixels, scale)
+        masks = np.array([resized(mask, scale) for mask in self.masks], np.uint8)
+        return Layer(pixels, masks.reshape(-1, *pixels.shape[:2]), self.labels)
+
+
+def photo_layer(photo: Photo, long_side: int) -> Layer:
+    """A photo at a size. Crowd regions are greyed out, so they teach neither part nor ground."""
+    pixels, masks, ignored = photo.pixels(), photo.masks(), photo.ignored()
+    if ignored is not None:
+        pixels = np.where((ignored & ~masks.any(0))[..., None], np.uint8(128), pixels)
+    return Layer(pixels, masks * np.uint8(255), photo.labels()).scaled(long_side / max(photo.size))
+
+
+class Augmenter:
+    """Draws random scenes. The same generator state gives the same scene."""
+
+    def __init__(
+        self, photos: Sequence[Photo], backgrounds: Sequence[Path], long_side: int
+    ) -> None:
+        self.photos, self.backgrounds = photos, backgrounds
+        self.labelled = [photo for photo in photos if photo.parts]
+        self.long_side = round(1.25 * long_side)  # leaves some detail for zooming in
+
+    def scene(self, photo: Photo, size: tuple[int, int], rng: np.random.Generator) -> Layer:
+        """A scene of (height, width) that is built on `photo`, or on an object from it."""
+        kind = rng.random()
+        if kind < NEGATIVE_SHARE + BACKGROUND_SHARE and self.backgrounds:
+            scene = Layer.unlabelled(self._background(size, rng))
+            donors = [] if kind < NEGATIVE_SHARE else [photo, *self._donors(rng.integers(4), rng)]
+            for _ in range(rng.integers(3)):  # so that a pasted edge does not give a part away
+                scene = _paste(scene, _scrap(self._background((96, 96), rng), rng), rng)
+        else:
+            scene = _reframe(_cached_layer(photo, self.long_side), size, rng)
+            donors = self._donors(rng.integers(1, 4) * (rng.random() < EXTRA_OBJECT_SHARE), rng)
+        for donor in donors:
+            if objects := _cached_objects(donor, self.long_side):
+                scene = _paste(scene, objects[rng.integers(len(objects))], rng)
+        return Layer(_degrade(_recolour(scene.pixels, rng), rng), scene.masks, scene.labels)
+
+    def _donors(self, count: int | np.integer, rng: np.random.Generator) -> list[Photo]:
+        return [self.labelled[index] for index in rng.integers(len(self.labelled), size=count)]
+
+    def _background(self, size: tuple[int, int], rng: np.random.Generator) -> Pixels:
+        path = self.backgrounds[int(rng.integers(len(self.backgrounds)))]
+        layer = Layer.unlabelled(_cached_background(path, self.long_side))
+        # A close zoom turns a cluttered room into something like a table top.
+        scale = max(size) / min(layer.pixels.shape[:2]) * _log_uniform(0.8, 4, rng)
+        centre = rng.uniform(0.3, 0.7, 2) * layer.pixels.shape[1::-1]
+        placing = _placing(centre, np.array(size[::-1]) / 2, scale, rng.uniform(0, 360), rng)
+        return _warp(layer.pixels, placing, size, cv2.BORDER_REFLECT)
+
+
+@lru_cache(CACHED_PHOTOS)
+def _cached_layer(photo: Photo, long_side: int) -> Layer:
+    return photo_layer(photo, long_side)
+
+
+@lru_cache(CACHED_PHOTOS)
+def _cached_background(path: Path, long_side: int) -> Pixels:
+    pixels = read_image(path)
+    return resized(pixels, long_side / max(pixels.shape))
+
+
+@lru_cache(CACHED_PHOTOS)
+def _cached_objects(photo: Photo, long_side: int) -> list[Layer]:
+    """A photo's objects, cropped. Parts that touch are taken for one object."""
+    layer = _cached_layer(photo, long_side)
+    covered = cv2.dilate(layer.masks.max(0, initial=0), np.ones((5, 5), np.uint8))
+    _, pieces, extents, _ = cv2.connectedComponentsWithStats(covered)
+    homes = np.array([pieces.flat[mask.argmax()] for mask in layer.masks])
+    objects = []
+    for piece in np.unique(homes[homes > 0]):
+        x, y, width, height = extents[piece, :4]
+        region, own = np.s_[y : y + height, x : x + width], homes == piece
+        objects.append(
+            Layer(layer.pixels[region], layer.masks[own][(..., *region)], layer.labels[own])
+        )
+    return objects
+
+
+def _log_uniform(low: float, high: float, rng: np.random.Generator) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def _placing(
+    source: Floats, target: Floats, scale: float, degrees: float, rng: np.random.Generator
+) -> Floats:
+    """A (2, 3) map that takes `source` to `target`, with a random stretch and mirroring."""
+    stretch = _log_uniform(0.87, 1.15, rng)
+    turn = cv2.getRotationMatrix2D((0, 0), degrees, scale)[:, :2]
+    linear = turn * [stretch * rng.choice([-1, 1]), 1 / stretch]
+    return np.column_stack([linear, target - linear @ source])
+
+
+def _warp(pixels: Pixels, placing: Floats, size: tuple[int, ...], border: int) -> Pixels:
+    return cv2.warpAffine(pixels, placing, size[1::-1], borderMode=border)
+
+
+def _move(layer: Layer, placing: Floats, size: tuple[int, ...], fill: Pixels | None) -> Layer:
+    """A layer warped onto a canvas. Beyond its edge is the colour `fill`, or its edge repeated."""
+    if fill is None:
+        pixels = _warp(layer.pixels, placing, size, cv2.BORDER_REPLICATE)
+    else:
+        pixels = cv2.warpAffine(layer.pixels, placing, size[1::-1], borderValue=fill.tolist())
+    masks = [_warp(mask, placing, size, cv2.BORDER_CONSTANT) for mask in layer.masks]
+    return Layer(pixels, np.array(masks, np.uint8).reshape(-1, *size[:2]), layer.labels)
+
+
+def _areas(masks: Pixels) -> Floats:
+    return np.array([cv2.sumElems(mask)[0] / 255 for mask in masks])
+
+
+def _without_slivers(layer: Layer, whole_areas: Floats) -> Layer:
+    kept = _areas(layer.masks) >= np.maximum(LEAST_VISIBLE * whole_areas, LEAST_AREA)
+    kept &= layer.masks.max((1, 2), initial=0) > 127
+    return Layer(layer.pixels, layer.masks[kept], layer.labels[kept])
+
+
+def _angle(rng: np.random.Generator) -> float:
+    """Degrees. Objects are often laid square to the frame, so that case is drawn often."""
+    return rng.uniform(0, 360) if rng.random() < 0.6 else 90 * rng.integers(4) + rng.normal(0, 3)
+
+
+def _reframe(layer: Layer, size: tuple[int, int], rng: np.random.Generator) -> Layer:
+    """The photo as a camera that is turned, moved and zoomed would see it."""
+    extent = np.array(layer.pixels.shape[1::-1])
+    longest = max((max(cv2.boundingRect(mask)[2:]) for mask in layer.masks), default=0)
+    zoom = (
+        _log_uniform(0.9, 1.9, rng) if longest < extent.max() / 4 else _log_uniform(0.68, 1.25, rng)
+    )
+    layer = layer.scaled(zoom * max(size) / extent.max())
+    extent = np.array(layer.pixels.shape[1::-1])
+    target = rng.uniform(0.38, 0.62, 2) * size[::-1]
+    rim = np.concatenate([layer.pixels[0], layer.pixels[-1]])
+    placing = _placing(extent / 2, target, 1, _angle(rng), rng)
+    moved = _move(layer, placing, size, np.median(rim, axis=0).astype(np.uint8))
+    return _without_slivers(moved, _areas(layer.masks))
+
+
+def _scrap(texture: Pixels, rng: np.random.Generator) -> Layer:
+    """A random polygon of texture. Its label, 0, marks it as no part."""
+    mask = np.zeros(texture.shape[:2], np.uint8)
+    corners = rng.random((rng.integers(3, 8), 2)) * (1, rng.uniform(0.1, 1)) * len(mask)
+    cv2.fillPoly(mask, [cv2.convexHull(corners.astype(np.int32))], (255,), cv2.LINE_AA)
+    return Layer(texture, mask[None], np.zeros(1, np.int64))
+
+
+def _paste(scene: Layer, item: Layer, rng: np.random.Generator) -> Layer:
+    """The scene with an object laid on top, with a shadow, where it hides little."""
+    size = scene.pixels.shape[:2]
+    length = max(size) * _log_uniform(0.22, 0.8, rng) * min(len(item.labels) / 2, 2) ** 0.4
+    item = item.scaled(min(length / np.hypot(*item.pixels.shape[:2]), 2))
+    taken = cv2.blur(scene.masks.max(0, initial=0)[::8, ::8], (int(length / 16) + 1,) * 2)
+    spots = rng.uniform(0.12, 0.88, (3, 2)) * size[::-1]
+    spot = min(spots, key=lambda xy: taken[int(xy[1] / 8), int(xy[0] / 8)])
+    centre = np.array(item.pixels.shape[1::-1]) / 2
+    if rng.random() < 0.5:
+        item = Layer(_recolour(item.pixels, rng), item.masks, item.labels)
+    moved = _move(item, _placing(centre, spot, 1, _angle(rng), rng), size, None)
+
+    alpha = np.minimum(moved.masks.sum(0, np.float32) / 255, 1)
+    fall = np.column_stack([np.eye(2), rng.normal(0, 0.015 * length, 2)])
+    shadow = cv2.blur(cv2.warpAffine(alpha, fall, size[::-1]), (int(rng.integers(3, 12)),) * 2)
+    ground = (1 - alpha) * (1 - np.float32(max(rng.uniform(-0.3, 0.6), 0)) * shadow)
+    # blendLinear divides by the sum of its weights, so shade is blended in as black.
+    shaded = cv2.blendLinear(scene.pixels, np.zeros_like(scene.pixels), ground, 1 - alpha - ground)
+    pixels = cv2.blendLinear(moved.pixels, shaded, alpha, 1 - alpha)
+
+    real = item.labels > 0
+    masks = np.concatenate([scene.masks * (alpha < 0.5), moved.masks[real]])
+    pasted = Layer(pixels, masks, np.concatenate([scene.labels, item.labels[real]]))
+    return _without_slivers(pasted, np.concatenate([_areas(scene.masks), _areas(item.masks[real])]))
+
+
+def _recolour(pixels: Pixels, rng: np.random.Generator) -> Pixels:
+    """Other paint and other light: hue, saturation, white balance, exposure and contrast."""
+    mixing = np.eye(3)[rng.permutation(3)] if rng.random() < 0.3 else np.eye(3)
+    saturation = 0 if rng.random() < 0.08 else rng.uniform(0.6, 1.3)
+    mixing = saturation * mixing + (1 - saturation) / 3
+    gains = _log_uniform(0.7, 1.25, rng) * rng.uniform(0.94, 1.06, (3, 1))
+    curve = 255 * np.linspace(rng.uniform(0, 0.06), 1, 256) ** _log_uniform(0.7, 1.45, rng)
+    return cv2.LUT(cv2.transform(pixels, gains * mixing), curve.astype(np.uint8))
+
+
+def _degrade(pixels: Pixels, rng: np.random.Generator) -> Pixels:
+    """What cheap cameras add: blur, noise and compression."""
+    if rng.random() < 0.15:
+        sigmas = rng.uniform(0.3, 1.5, 2)
+        pixels = cv2.GaussianBlur(pixels, (0, 0), sigmaX=sigmas[0], sigmaY=sigmas[1])
+    if rng.random() < 0.15:
+        noise = rng.standard_normal(pixels.shape, np.float32) * rng.uniform(2, 12)
+        pixels = (pixels + noise).clip(0, 255).astype(np.uint8)
+    if rng.random() < 0.3:
+        quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(35, 90))]
+        _, compressed = cv2.imencode(".jpg", pixels, quality)
+        pixels = np.asarray(cv2.imdecode(compressed, cv2.IMREAD_COLOR))
+    return pixels

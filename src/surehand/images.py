@@ -1,0 +1,102 @@
+"""The one place where files, PIL images and arrays become upright RGB arrays."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from surehand.arrays import Pixels
+from surehand.errors import SurehandError
+from surehand.files import files_under
+
+ImageSource = Pixels | Image.Image | str | os.PathLike[str]
+
+IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".ppm", ".pgm"}
+MOST_PIXELS = 80_000_000
+
+
+def read_image(source: ImageSource, exif: bool = True) -> Pixels:
+    """A uint8 (H, W, 3) RGB array. With `exif`, a photo is turned as its EXIF tag says."""
+    if isinstance(source, str | os.PathLike):
+        with _opened(Path(source)) as image:
+            return _to_rgb(image, exif)
+    if isinstance(source, Image.Image):
+        return read_image(_to_rgb(source, exif))
+    expected = "Expected a uint8 RGB array of shape (height, width, 3)"
+    if not isinstance(source, np.ndarray):
+        raise SurehandError(f"{expected}, a path or a PIL image, not a {type(source).__name__}.")
+    if source.ndim != 3 or source.shape[2] != 3 or source.size == 0:
+        raise SurehandError(f"{expected}, not one of shape {source.shape}.")
+    if source.dtype != np.uint8:
+        raise SurehandError(
+            f"{expected}, not {source.dtype}. Scale it to 0..255, then use .astype('uint8')."
+        )
+    _check_size("The image", *source.shape[:2])
+    return source
+
+
+def image_size(path: Path, exif: bool = True) -> tuple[int, int]:
+    """The (height, width) that `read_image` would give, from the file's header."""
+    with _opened(path) as image:
+        on_its_side = exif and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return (image.width, image.height) if on_its_side else (image.height, image.width)
+
+
+def images_under(folder: Path) -> list[Path]:
+    """The images in a folder and its subfolders, in order, without hidden ones."""
+    return [path for path in files_under(folder) if path.suffix.lower() in IMAGE_SUFFIXES]
+
+
+def resized(pixels: Pixels, scale: float) -> Pixels:
+    """Scaled without aliasing, and never to less than one pixel."""
+    height, width = (max(1, round(side * scale)) for side in pixels.shape[:2])
+    # Area averaging is slow at odd ratios, and needed only when linear would skip pixels.
+    method = cv2.INTER_AREA if scale < 0.5 else cv2.INTER_LINEAR
+    return cv2.resize(pixels, (width, height), interpolation=method)
+
+
+def network_input(rgb: Pixels, long_side: int) -> tuple[Pixels, tuple[int, int]]:
+    """The image scaled and padded to multiples of 32, and its (height, width) before padding."""
+    small = resized(rgb, long_side / max(rgb.shape[:2]))
+    height, width = small.shape[:2]
+    padded = cv2.copyMakeBorder(small, 0, -height % 32, 0, -width % 32, cv2.BORDER_REPLICATE)
+    return padded, (height, width)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path) as image:
+            _check_size(str(path), image.height, image.width)
+            yield image
+    except SurehandError:
+        raise
+    except FileNotFoundError as error:
+        raise SurehandError(f"{path}: no such file. Check the path.") from error
+    except UnidentifiedImageError as error:
+        problem = "the file is empty" if path.stat().st_size == 0 else "not a known kind of image"
+        raise SurehandError(f"{path}: {problem}. Give a JPEG, PNG or WebP file.") from error
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise SurehandError(f"{path}: cannot be read ({error}). Copy or save it again.") from error
+
+
+def _check_size(name: str, height: int, width: int) -> None:
+    if height * width > MOST_PIXELS:
+        raise SurehandError(
+            f"{name} is {width}x{height}, over the limit of {MOST_PIXELS // 10**6} megapixels. "
+            "Scale it down."
+        )
+
+
+def _to_rgb(image: Image.Image, exif: bool) -> Pixels:
+    if exif:
+        image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip instead of scaling
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:  # what is hidden there is arbitrary; viewers show white
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return np.asarray(image.convert("RGB"))
