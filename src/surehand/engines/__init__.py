@@ -1,0 +1,1 @@
+"""Engines turn an image into sampled detections, ready to be merged."""

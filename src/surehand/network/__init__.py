@@ -1,0 +1,1 @@
+"""Everything that needs torch: architectures, losses, training and export."""

@@ -1,0 +1,135 @@
+"""What to train and how: the user's choices, with the preset filling in the rest."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from surehand.datasets.photos import Dataset
+from surehand.errors import SurehandError
+from surehand.merging import MergeRules
+from surehand.model_folder import BUNDLED_MODEL, ModelConfig
+from surehand.presets import NARROW, PRESETS, RcnnShape
+from surehand.ranks import world_size
+
+T = TypeVar("T")
+
+NAMED_STARTS = ("coco", "imagenet", "random")
+START_CHOICES = (
+    "--init takes imagenet (timm's weights), coco (torchvision's, for r50), a weights file, "
+    "a model folder, bundled, or random."
+)
+# `live` samples share their candidates, so repeats and weak parts are removed after merging.
+LIVE_RULES = MergeRules(min_score=0.5, min_support=0.5, max_overlap=0.6)
+
+
+@dataclass(frozen=True)
+class TrainingOptions:
+    """The options of `surehand train`. None leaves a choice to the starting model or the preset."""
+
+    preset: str | None = None
+    init: str | None = None
+    backbone: str | None = None
+    input_size: int | None = None
+    narrow: bool = False
+    dropout: str | None = None
+    dropout_rate: float | None = None
+    recipe: str | None = None
+    learning_rate: float | None = None
+    batch_size: int | None = None
+    epochs: float | None = None
+    minutes: float | None = None
+    validation: float = 0.1
+    backgrounds: str | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("learning_rate", "batch_size", "epochs", "minutes"):
+            value = getattr(self, name)
+            if value is not None and not 0 < value < math.inf:
+                raise SurehandError(f"--{name.replace('_', '-')} must be above 0, not {value}.")
+        if not 0 <= self.validation < 1:
+            raise SurehandError(f"--validation must be 0 to under 1, not {self.validation}.")
+        if self.seed < 0:
+            raise SurehandError(f"--seed must be 0 or more, not {self.seed}.")
+        if self.preset is not None and self.preset not in PRESETS:
+            raise SurehandError(f"--preset is one of {', '.join(PRESETS)}, not {self.preset}.")
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: ModelConfig
+    start: str | Path  # one of NAMED_STARTS, a weights file or a model folder
+    recipe: str  # "paper" or "quick"
+    learning_rate: float
+    batch_size: int  # per process
+    epochs: float | None  # training ends with whichever budget runs out first
+    minutes: float | None
+    seed: int
+
+
+def make_plan(options: TrainingOptions, data: Dataset) -> Plan:
+    start = _start(options.init)
+    parent = ModelConfig.read(start) if isinstance(start, Path) and start.is_dir() else None
+    name = options.preset or (parent.preset if parent else "live")
+    preset = PRESETS[name]
+    base = parent or preset
+    if parent and (name, options.backbone or parent.backbone) != (parent.preset, parent.backbone):
+        raise SurehandError(
+            f"{start} is a {parent.preset} model on {parent.backbone}. "
+            "To fine-tune it, leave out --preset and --backbone."
+        )
+    rcnn = None if name == "live" else NARROW if options.narrow else RcnnShape()
+    config = ModelConfig(
+        name,
+        options.backbone or base.backbone,
+        _given(options.input_size, base.input_size),
+        data.class_names,
+        data.category_ids,
+        options.dropout or base.dropout,
+        _given(options.dropout_rate, base.dropout_rate or preset.dropout_rate),
+        rcnn,
+        LIVE_RULES if name == "live" else MergeRules(),
+    )
+    if parent:
+        config = replace(config, rcnn=parent.rcnn, merging=parent.merging)
+    has_coco = config.backbone == PRESETS["r50"].backbone and config.rcnn == RcnnShape()
+    if start == "coco" and not has_coco:
+        raise SurehandError(f"COCO weights exist only for the full r50. {START_CHOICES}")
+    start = start or (preset.init if has_coco else "imagenet")
+
+    # The paper's recipe assumes a whole trained detector. Other starts would hardly learn by it.
+    whole_detector = start == "coco" or (isinstance(start, Path) and start.is_file())
+    recipe = options.recipe or ("paper" if whole_detector and name != "live" else "quick")
+    if recipe not in preset.learning_rates:
+        raise SurehandError(f"The {name} preset has no {recipe} recipe. Leave out --recipe.")
+    return Plan(
+        config,
+        start,
+        recipe,
+        options.learning_rate or preset.learning_rates[recipe] * (0.5 if parent else 1),
+        options.batch_size or preset.batch_size,
+        options.epochs or (None if options.minutes else preset.epochs),
+        options.minutes,
+        options.seed,
+    )
+
+
+def run_settings(options: TrainingOptions, data: Dataset) -> dict[str, Any]:
+    """What makes two runs the same run. Paths are cut to their names, so a model can be shared."""
+    paths = {"init": options.init, "backgrounds": options.backgrounds}
+    names = {option: path and Path(path).name for option, path in paths.items()}
+    return asdict(options) | names | {"labels": data.fingerprint(), "processes": world_size()}
+
+
+def _start(init: str | None) -> str | Path | None:
+    if init is None or init in NAMED_STARTS:
+        return init
+    path = BUNDLED_MODEL if init == "bundled" else Path(init)
+    if not path.exists():
+        raise SurehandError(f"{init}: no such file or folder. {START_CHOICES}")
+    return path
+
+
+def _given(value: T | None, default: T) -> T:
+    return default if value is None else value
