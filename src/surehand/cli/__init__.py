@@ -1,0 +1,26 @@
+"""The `surehand` command. Each subcommand's module is imported only when it runs."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from surehand.cli.arguments import make_parser
+from surehand.errors import SurehandError
+from surehand.ranks import rank
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = make_parser().parse_args(argv)
+    log = logging.getLogger("surehand")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO if rank() == 0 else logging.ERROR)
+    try:
+        return import_module(f"surehand.cli.{arguments.command}").run(arguments)
+    except (SurehandError, OSError) as error:
+        print(f"surehand: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        resumable = " Add --resume to go on." if arguments.command == "train" else ""
+        print(f"\nsurehand: stopped.{resumable}", file=sys.stderr)
+        return 130

@@ -1,0 +1,1 @@
+"""The affordance paper's comparison of dropout sites and sample counts."""
