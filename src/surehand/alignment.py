@@ -9,7 +9,7 @@ from surehand.arrays import Floats, Ints
 from surehand.boxes import box_areas, cells_to_pixels, shared_areas, tight_boxes
 from surehand.detections import Stack
 from surehand.observations import labels_and_scores
-from surehand.resampling import resample
+from surehand.resampling import Resampler
 
 # A grid that would hold more values than this, and more than its masks do, is made coarser.
 MOST_GRID_VALUES = 64_000_000
@@ -25,7 +25,8 @@ def aligned(stacks: Sequence[Stack], image_size: tuple[int, int]) -> Iterator[St
     labels, extents, areas = (np.concatenate(column) for column in columns)
     for group in _groups(labels, extents, areas):
         pieces = [
-            stacks[home][rows[group[homes[group] == home]]] for home in np.unique(homes[group])
+            stacks[home][rows[group[homes[group] == home]]]
+            for home in sorted(set(homes[group].tolist()))
         ]
         yield _on_one_grid(pieces, image_size)
 
@@ -34,7 +35,7 @@ def _outlines(stack: Stack) -> tuple[Ints, Floats, Floats]:
     """Each detection's label, and the box and area of its binary mask, in pixels."""
     binary = stack.masks > 0.5
     extents = cells_to_pixels(tight_boxes(binary), stack.windows, binary.shape[1:])
-    areas = binary.mean((1, 2), np.float32) * box_areas(stack.windows)
+    areas = np.einsum("nij->n", binary, dtype=np.int32) / binary[0].size * box_areas(stack.windows)
     return labels_and_scores(stack.class_probs)[0], extents, areas
 
 
@@ -67,11 +68,16 @@ def _on_one_grid(pieces: list[Stack], image_size: tuple[int, int]) -> Stack:
     frame = np.array(image_size[::-1])
     start = np.floor(windows[:, :2].min(0)).clip(0, frame - 1)
     span = (np.ceil(windows[:, 2:].max(0)).clip(0, frame) - start).clip(1)
-    # Half the masks' own cell keeps the second interpolation from blurring. One pixel is exact.
+    # A grid finer than the masks' own limits the blur of interpolating twice. One pixel is exact.
     own_cells = [(p.windows[:, 2:] - p.windows[:, :2]) / p.masks.shape[:0:-1] for p in pieces]
-    counts = span / np.maximum(np.concatenate(own_cells).mean(0) / 2, 1)
+    counts = span / np.maximum(np.concatenate(own_cells).mean(0) / 1.5, 1)
     allowed = max(MOST_GRID_VALUES, 4 * sum(piece.masks.size for piece in pieces))
     counts = np.ceil(counts * min(1, (allowed / len(windows) / counts.prod()) ** 0.5))
     xs, ys = (start[i] + (np.arange(counts[i]) + 0.5) * span[i] / counts[i] for i in (0, 1))
-    joined = Stack.joined([replace(p, masks=resample(p.masks, p.windows, xs, ys)) for p in pieces])
+    joined = Stack.joined(
+        [
+            replace(p, masks=Resampler(p.masks.shape[1:], p.windows, xs, ys).grid(p.masks))
+            for p in pieces
+        ]
+    )
     return replace(joined, windows=np.tile([*start, *(start + span)], (len(joined), 1)))

@@ -1,7 +1,7 @@
 """What goes into merging: any model's detections, checked and stacked into arrays."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -37,11 +37,12 @@ class Stack:
         return len(self.passes)
 
     def __getitem__(self, index: Ints | Bools) -> "Stack":
-        return Stack(*(getattr(self, column.name)[index] for column in fields(self)))
+        return Stack(*(column[index] for column in vars(self).values()))
 
     @classmethod
     def joined(cls, stacks: Sequence["Stack"]) -> "Stack":
-        return cls(*(np.concatenate([getattr(s, c.name) for s in stacks]) for c in fields(cls)))
+        columns = zip(*(vars(stack).values() for stack in stacks), strict=True)
+        return stacks[0] if len(stacks) == 1 else cls(*map(np.concatenate, columns))
 
 
 def stack_detections(
@@ -50,13 +51,14 @@ def stack_detections(
     image_size: tuple[int, int] | None,
 ) -> tuple[list[Stack], int, tuple[int, int]]:
     """Stacks, with the class count (K + 1) and image size, inferred where not given."""
-    rows = []
+    rows, places = [], []
     for number, detections in enumerate(passes):
         for place, detection in enumerate(detections):
+            places.append(f"passes[{number}][{place}]")
             try:
-                rows.append((number, *_checked(detection)))
+                rows.append((number, *_as_arrays(detection)))
             except (TypeError, ValueError) as error:
-                raise SurehandError(f"passes[{number}][{place}]: {error}") from error
+                raise SurehandError(f"{places[-1]}: {error}") from error
     if not rows:
         return [], class_count or 2, image_size or (0, 0)
     numbers, corners, masks, vectors = zip(*rows, strict=True)
@@ -69,13 +71,21 @@ def stack_detections(
     class_probs = np.zeros((len(rows), class_count or longest), np.float32)
     for padded, vector in zip(class_probs, vectors, strict=True):
         padded[: len(vector)] = vector
+
+    def require(good: Bools, what: str, among: Sequence[int] = range(len(rows))) -> None:
+        if not good.all():
+            raise SurehandError(f"{places[among[int(good.argmin())]]}: {what}")
+
+    sides = boxes[:, 2:] - boxes[:, :2]
+    require(((sides >= 0) & (sides < np.inf)).all(1), "the box needs x1 <= x2 and y1 <= y2.")
+    require(_are_probabilities(class_probs), "class_probs and score must be probabilities in 0..1.")
     size = image_size or _infer_image_size(boxes, masks)
 
     windows, local_masks = boxes.copy(), list(masks)
     by_shape: dict[tuple[int, ...], list[int]] = {}
     for row, mask in enumerate(masks):
         if mask.shape == tuple(size):  # keep just the stretch that is not 0
-            left, top, right, bottom = tight_boxes(mask > 0).astype(int).clip((0, 0, 1, 1))
+            left, top, right, bottom = tight_boxes(mask != 0).astype(int).clip((0, 0, 1, 1))
             windows[row], local_masks[row] = (
                 (left, top, right, bottom),
                 mask[top:bottom, left:right],
@@ -92,19 +102,30 @@ def stack_detections(
         )
         for same in by_shape.values()
     ]
+    for stack, same in zip(stacks, by_shape.values(), strict=True):
+        require(
+            _are_probabilities(stack.masks),
+            "the mask must be in 0..1, not logits, bytes or NaN.",
+            same,
+        )
     return stacks, class_probs.shape[1], (int(size[0]), int(size[1]))
 
 
-def _checked(given: Detection | Mapping[str, Any]) -> tuple[Floats, Floats, Floats]:
+def _are_probabilities(rows: Floats) -> Bools:
+    values = rows.reshape(len(rows), -1)
+    return (values.min(1) >= 0) & (values.max(1) <= 1 + 1e-5)
+
+
+def _as_arrays(given: Detection | Mapping[str, Any]) -> tuple[Floats, Floats, Floats]:
     """A detection's box, mask and class vector."""
-    if not isinstance(given, Detection | Mapping):
+    if not isinstance(given, (Detection, Mapping)):
         raise TypeError(
             f"expected a Detection or a dict of its fields, not {type(given).__name__}."
         )
     detection = given if isinstance(given, Detection) else Detection(**given)
     box, mask = np.asarray(detection.box, np.float64), np.asarray(detection.mask, np.float32)
-    if box.shape != (4,) or not (0 <= box[2] - box[0] < np.inf and 0 <= box[3] - box[1] < np.inf):
-        raise ValueError(f"the box must be x1, y1, x2, y2 with x1 <= x2 and y1 <= y2, not {box}.")
+    if box.shape != (4,):
+        raise ValueError(f"the box must be x1, y1, x2, y2, not {box}.")
     if mask.ndim == 3 and len(mask) == 1:
         mask = mask[0]
     if mask.ndim != 2 or not mask.size:
@@ -118,9 +139,6 @@ def _checked(given: Detection | Mapping[str, Any]) -> tuple[Floats, Floats, Floa
     else:
         vector = np.zeros(int(detection.label) + 1, np.float32)
         vector[0], vector[-1] = 1 - float(detection.score), float(detection.score)
-    for name, values in (("the mask", mask), ("class_probs and score", vector)):
-        if not (values.min() >= 0 and values.max() <= 1 + 1e-5):
-            raise ValueError(f"{name} must hold probabilities in 0..1, not logits, bytes or NaN.")
     return box, mask, vector
 
 

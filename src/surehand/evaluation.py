@@ -14,7 +14,7 @@ from surehand.errors import SurehandError
 from surehand.metrics.weighted_fmeasure import Edge
 from surehand.observations import Observations
 from surehand.ranks import gathered, rank, world_size
-from surehand.scoring import Evaluation, score_photo
+from surehand.scoring import SCORE_CLASSES, Evaluation, score_photo
 from surehand.segmenter import Segmenter
 
 T = TypeVar("T")
@@ -68,5 +68,5 @@ def over_photos(work: Callable[[Photo], T], photos: Sequence[Photo]) -> list[T]:
     own = tqdm(
         photos[rank() :: world_size()], "Scoring", unit="photo", delay=2, disable=rank() > 0 or None
     )
-    shards = gathered([work(photo) for photo in own])
+    shards = gathered([work(photo) for photo in own], *SCORE_CLASSES)
     return [shards[i % len(shards)][i // len(shards)] for i in range(len(photos))]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -29,14 +30,6 @@ class PartMaps:
     @cached_property
     def mask(self) -> Bools:
         return self.probability > 0.5
-
-    def shared_pixels(self, other: "PartMaps") -> int:
-        """How many pixels are in both parts' masks."""
-        down, right = other.top - self.top, other.left - self.left
-        mine = self.mask[max(down, 0) :, max(right, 0) :]
-        theirs = other.mask[max(-down, 0) :, max(-right, 0) :]
-        height, width = map(min, mine.shape, theirs.shape)
-        return int(np.count_nonzero(mine[:height, :width] & theirs[:height, :width]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -122,7 +115,7 @@ class Observations:
 
     def mask(self, part: int) -> Bools:
         """(H, W) true where the probability is above 0.5."""
-        return self.probability(part) > 0.5
+        return self._pasted(part, self.maps[part].mask)
 
     def label_map(self) -> Ints:
         """(H, W) indexes into `class_names`. Of masks that overlap, score x probability decides."""
@@ -156,8 +149,8 @@ class Observations:
         distribution[0] = np.maximum(1 - distribution[1:].sum(0), 0)
         return distribution
 
-    def _pasted(self, part: int, values: Floats) -> Floats:
-        frame = np.zeros(self.image_size, np.float32)
+    def _pasted(self, part: int, values: Any) -> Any:
+        frame = np.zeros(self.image_size, values.dtype)
         frame[self.maps[part].region] = values
         return frame
 

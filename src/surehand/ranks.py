@@ -14,10 +14,10 @@ def world_size() -> int:
     return int(os.environ.get("WORLD_SIZE", 1))
 
 
-def gathered(value: T) -> list[T]:
-    """Every process's value, by rank. Waits for them all."""
+def gathered(value: T, *classes: type) -> list[T]:
+    """Every process's value, by rank. Waits for them all. Name any `classes` that it holds."""
     if world_size() == 1:
         return [value]
     from surehand.network.distributed import gather
 
-    return gather(value)
+    return gather(value, classes)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from surehand.arrays import Bools, Floats
-from surehand.datasets.photos import Photo, Rle, encode_mask
+from surehand.datasets.photos import Part, Photo, Rle, encode_mask
 from surehand.metrics import MaskQuality, Reliability, pmq, reliability, sparsification, weighted_f
 from surehand.metrics.sparsification import area_between
 from surehand.metrics.weighted_fmeasure import Edge
@@ -36,6 +37,9 @@ class PhotoScore:
     @property
     def weighted_f(self) -> float:
         return _mean(list(self.f_by_label.values()))
+
+
+SCORE_CLASSES = (PhotoScore, Photo, Part, type(Path()), MaskQuality, Reliability)  # all in a score
 
 
 def score_photo(photo: Photo, seen: Observations, edge: Edge = "zero") -> PhotoScore:

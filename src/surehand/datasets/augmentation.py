@@ -1,8 +1,8 @@
 """Training scenes: photos turned and zoomed, with objects cut out and pasted among them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import cv2
@@ -17,7 +17,7 @@ BACKGROUND_SHARE = 0.3  # scenes of objects pasted onto a background
 EXTRA_OBJECT_SHARE = 0.5  # of the photos, those that get more objects pasted in
 LEAST_VISIBLE = 0.25  # a part with less than this share in view loses its label
 LEAST_AREA = 6  # pixels
-CACHED_PHOTOS = 512
+CACHED_PIXELS = 160_000_000  # in each cache of decoded photos, counting them as square
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,7 @@ class Augmenter:
         self.photos, self.backgrounds = photos, backgrounds
         self.labelled = [photo for photo in photos if photo.parts]
         self.long_side = round(1.25 * long_side)  # leaves some detail for zooming in
+        self.cache_size = CACHED_PIXELS // self.long_side**2
 
     def scene(self, photo: Photo, size: tuple[int, int], rng: np.random.Generator) -> Layer:
         """A scene of (height, width) that is built on `photo`, or on an object from it."""
@@ -65,19 +66,36 @@ class Augmenter:
             for _ in range(rng.integers(3)):  # so that a pasted edge does not give a part away
                 scene = _paste(scene, _scrap(self._background((96, 96), rng), rng), rng)
         else:
-            scene = _reframe(_cached_layer(photo, self.long_side), size, rng)
+            scene = _reframe(self._layer_of(photo), size, rng)
             donors = self._donors(rng.integers(1, 4) * (rng.random() < EXTRA_OBJECT_SHARE), rng)
         for donor in donors:
-            if objects := _cached_objects(donor, self.long_side):
+            if objects := self._objects_of(donor):
                 scene = _paste(scene, objects[rng.integers(len(objects))], rng)
         return Layer(_degrade(_recolour(scene.pixels, rng), rng), scene.masks, scene.labels)
+
+    # The caches are made on first use, in the worker process: they cannot be sent to it.
+    @cached_property
+    def _layer_of(self) -> Callable[[Photo], Layer]:
+        return lru_cache(self.cache_size)(lambda photo: photo_layer(photo, self.long_side))
+
+    @cached_property
+    def _objects_of(self) -> Callable[[Photo], list[Layer]]:
+        return lru_cache(self.cache_size)(lambda photo: _cut_out(self._layer_of(photo)))
+
+    @cached_property
+    def _background_at(self) -> Callable[[Path], Pixels]:
+        def read(path: Path) -> Pixels:
+            pixels = read_image(path)
+            return resized(pixels, self.long_side / max(pixels.shape))
+
+        return lru_cache(self.cache_size)(read)
 
     def _donors(self, count: int | np.integer, rng: np.random.Generator) -> list[Photo]:
         return [self.labelled[index] for index in rng.integers(len(self.labelled), size=count)]
 
     def _background(self, size: tuple[int, int], rng: np.random.Generator) -> Pixels:
         path = self.backgrounds[int(rng.integers(len(self.backgrounds)))]
-        layer = Layer.unlabelled(_cached_background(path, self.long_side))
+        layer = Layer.unlabelled(self._background_at(path))
         # A close zoom turns a cluttered room into something like a table top.
         scale = max(size) / min(layer.pixels.shape[:2]) * _log_uniform(0.8, 4, rng)
         centre = rng.uniform(0.3, 0.7, 2) * layer.pixels.shape[1::-1]
@@ -85,21 +103,8 @@ class Augmenter:
         return _warp(layer.pixels, placing, size, cv2.BORDER_REFLECT)
 
 
-@lru_cache(CACHED_PHOTOS)
-def _cached_layer(photo: Photo, long_side: int) -> Layer:
-    return photo_layer(photo, long_side)
-
-
-@lru_cache(CACHED_PHOTOS)
-def _cached_background(path: Path, long_side: int) -> Pixels:
-    pixels = read_image(path)
-    return resized(pixels, long_side / max(pixels.shape))
-
-
-@lru_cache(CACHED_PHOTOS)
-def _cached_objects(photo: Photo, long_side: int) -> list[Layer]:
+def _cut_out(layer: Layer) -> list[Layer]:
     """A photo's objects, cropped. Parts that touch are taken for one object."""
-    layer = _cached_layer(photo, long_side)
     covered = cv2.dilate(layer.masks.max(0, initial=0), np.ones((5, 5), np.uint8))
     _, pieces, extents, _ = cv2.connectedComponentsWithStats(covered)
     homes = np.array([pieces.flat[mask.argmax()] for mask in layer.masks])

@@ -25,7 +25,7 @@ SPLIT_WORDS = {
 def split_named_by(relative: Path) -> str | None:
     """The split that a path such as `valid/a.json` or `instances_val2017.json` belongs to."""
     words = re.findall("[a-z]+", str(relative).lower())
-    return next((SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS), None)
+    return next((SPLIT_WORDS[word] for word in reversed(words) if word in SPLIT_WORDS), None)
 
 
 def class_key(name: str) -> str:

@@ -15,7 +15,7 @@ from surehand.model_folder import ModelConfig
 
 Graph = Callable[..., Sequence[Any]]  # arrays in, arrays out
 
-MIN_PROPOSAL_SCORE = 0.2
+MIN_PROPOSAL_SCORE = 0.4
 MOST_PROPOSALS = 100
 
 
@@ -28,8 +28,9 @@ class LiveEngine:
     def sample(self, rgb: Pixels, samples: int, rng: np.random.Generator | None) -> list[Stack]:
         padded, (height, width) = network_input(rgb, self.config.input_size)
         scores, cell_boxes, *maps = self.trunk(padded[None])
-        guesses = cell_boxes.reshape(4, -1).T
-        candidates = propose(scores.ravel(), guesses, MIN_PROPOSAL_SCORE, MOST_PROPOSALS)
+        candidates = propose(
+            scores[0], cell_boxes[0], MIN_PROPOSAL_SCORE, MOST_PROPOSALS, peaks_only=True
+        )
         if not len(candidates):
             return []
         rate = 0 if rng is None else self.config.dropout_rate

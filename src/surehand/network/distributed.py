@@ -1,12 +1,15 @@
 """Devices, and the process group under torchrun."""
 
 import atexit
+import io
 import os
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
-from torch import distributed
+from torch import Tensor, distributed
 
 T = TypeVar("T")
 
@@ -30,8 +33,26 @@ def join() -> None:
         atexit.register(distributed.destroy_process_group)
 
 
-def gather(value: T) -> list[T]:
+def gather(value: T, classes: Sequence[type]) -> list[T]:
+    """Unlike torch's `all_gather_object`, this unpickles only plain data, arrays and `classes`."""
     join()
-    values: list[Any] = [None] * distributed.get_world_size()
-    distributed.all_gather_object(values, value)
-    return values
+    device, file = own_device(), io.BytesIO()
+    torch.save(value, file)
+    own = torch.frombuffer(file.getbuffer(), dtype=torch.uint8).to(device)
+    lengths = [int(each) for each in _all_gather(torch.tensor([len(own)], device=device))]
+    padded = _all_gather(torch.nn.functional.pad(own, (0, max(lengths) - len(own))))
+    files = (io.BytesIO(each[:n].cpu().numpy()) for each, n in zip(padded, lengths, strict=True))
+    array_parts: list[Any] = [
+        np.zeros(0).__reduce__()[0],
+        np.ndarray,
+        np.dtype,
+        type(np.dtype(float)),
+    ]
+    with torch.serialization.safe_globals([*array_parts, *classes]):
+        return [torch.load(each, weights_only=True) for each in files]
+
+
+def _all_gather(own: Tensor) -> list[Tensor]:
+    everyones = [torch.empty_like(own) for _ in range(distributed.get_world_size())]
+    distributed.all_gather(everyones, own)
+    return everyones

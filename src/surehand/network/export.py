@@ -131,7 +131,7 @@ def check_export(network: LiveNetwork, folder: Path, picture: Pixels) -> float:
     for image, samples in ((np.zeros((160, 64, 3), np.uint8), 1), (picture[:height, :width], 8)):
         expected, actual = (trunk(image[None]) for trunk in trunks)
         scores, *maps = expected
-        boxes = propose(scores.ravel(), maps[0].reshape(4, -1).T, -1, limit=samples)
+        boxes = propose(scores[0], maps[0][0], -1, limit=samples)
         noise = live_noise(np.random.default_rng(0), samples, network.dropout_rate)
         answers = [run(*maps, boxes, noise) for run in heads]
         for wanted, got in zip([*expected, *answers[0]], [*actual, *answers[1]], strict=True):

@@ -102,8 +102,7 @@ def _cell_losses(logits: Tensor, cell_boxes: Tensor, deep_logits: Tensor, target
 def _candidates(
     logits: Tensor, cell_boxes: Tensor, targets: list[Target], rng: np.random.Generator
 ) -> Candidates:
-    scores = logits.amax(1).sigmoid().flatten(1).cpu().numpy()
-    guesses = cell_boxes.flatten(2).transpose(1, 2).cpu().numpy()
+    scores, guesses = logits.amax(1).sigmoid().cpu().numpy(), cell_boxes.cpu().numpy()
     found = []
     for image, target in enumerate(targets):
         true_boxes = rng.permutation(target.boxes.cpu().numpy())[: MOST_CANDIDATES // 2]
@@ -112,7 +111,7 @@ def _candidates(
         limit = min(len(target.labels) + 2, MOST_CANDIDATES)
         proposed = propose(scores[image], guesses[image], 0.1, limit)
         if not len(proposed):
-            proposed = guesses[image, [scores[image].argmax()]]
+            proposed = guesses[image].reshape(4, -1).T[[scores[image].argmax()]]
         boxes = torch.from_numpy(np.concatenate([proposed, shaken])).to(logits)
         owners = torch.full((len(boxes),), image, device=boxes.device)
         labels, masks = torch.zeros_like(owners), boxes.new_zeros(len(boxes), MASK_SIZE, MASK_SIZE)

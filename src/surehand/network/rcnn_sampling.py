@@ -77,8 +77,6 @@ class RcnnEngine:
         with sampling([(generator, 1) for generator in batch]):
             features = self.network.backbone.from_dropout(stem.expand(count, -1, -1, -1))
         images = ImageList(pixels.expand(count, -1, -1, -1), [size] * count)
-        # Anchors take the features' type, and half precision cannot hold pixel coordinates.
-        features = {level: maps.float() for level, maps in features.items()}
         proposals, _ = self.network.rpn(images, features)
         features = {level: maps.contiguous() for level, maps in features.items()}  # for RoIAlign
         pooled = heads.box_roi_pool(features, proposals, images.image_sizes)

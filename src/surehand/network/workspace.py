@@ -7,7 +7,7 @@ from typing import Any
 
 from surehand.errors import SurehandError
 from surehand.files import read_json, write_json
-from surehand.model_folder import CONFIG_FILE, ModelConfig
+from surehand.model_folder import CONFIG_FILE, HEADS_FILE, TRUNK_FILE, ModelConfig
 
 
 class Workspace:
@@ -35,7 +35,9 @@ class Workspace:
                     f"The run in {self.folder} was started with {was}. Resume it with the same "
                     "data and options, or choose another --out."
                 )
-        elif self.checkpoint.exists() and not overwrite:
+        elif not (resume or overwrite) and any(
+            map(Path.exists, (self.checkpoint, self.folder / CONFIG_FILE))
+        ):
             raise SurehandError(
                 f"{self.folder} holds an unfinished run. Add --resume to go on with it, "
                 "or --overwrite to start again."
@@ -53,7 +55,10 @@ class Workspace:
                     shutil.copytree(
                         path, self.folder / path.name, symlinks=True, dirs_exist_ok=True
                     )
-                elif not (self.folder / path.name).exists():
+                elif (
+                    path.name not in (TRUNK_FILE, HEADS_FILE)
+                    and not (self.folder / path.name).exists()
+                ):
                     shutil.copy2(path, self.folder, follow_symlinks=False)
         with tempfile.TemporaryDirectory(prefix=f"{self.out.name}.old", dir=self.out.parent) as old:
             if self.out.exists():
