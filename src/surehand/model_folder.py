@@ -28,6 +28,7 @@ class ModelConfig:
     dropout_rate: float
     rcnn: RcnnShape | None = None  # None for `live`
     merging: MergeRules = field(default_factory=MergeRules)
+    min_candidate_score: float = 0.3  # `live` only: the trunk's score that earns a closer look
     training: dict[str, Any] = field(default_factory=dict)  # provenance; predicting ignores it
 
     def __post_init__(self) -> None:

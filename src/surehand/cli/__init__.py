@@ -1,5 +1,6 @@
 """The `surehand` command. Each subcommand's module is imported only when it runs."""
 
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,8 @@ from surehand.ranks import rank
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = make_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names the terminal cannot show
     log = logging.getLogger("surehand")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO if rank() == 0 else logging.ERROR)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from surehand.datasets.collecting import Collector, split_named_by
+from surehand.datasets.collecting import Collector, class_name, split_named_by
 from surehand.datasets.photos import Rle, as_text
 from surehand.errors import reading
 from surehand.files import read_json
@@ -41,7 +41,7 @@ def segmentation_rle(value: Any, size: tuple[int, int]) -> tuple[Rle | None, int
         return as_text(coco_mask.frPyObjects({"size": size, "counts": runs}, *size)), 0
     rings = [np.array(ring, float).reshape(-1, 2) for ring in value or []]
     if not all((abs(ring) <= 4 * max(size)).all() for ring in rings):
-        raise ValueError("its polygon lies far outside the image")
+        raise ValueError("its polygon has a point that is no number, or far outside the image")
     usable = [ring.ravel().tolist() for ring in rings if len(ring) >= 3]
     rle = as_text(coco_mask.merge(coco_mask.frPyObjects(usable, *size))) if usable else None
     return rle, len(rings) - len(usable)
@@ -62,7 +62,7 @@ def _runs(text: str) -> list[int]:
 
 
 def _read_file(path: Path, content: dict[str, Any], collector: Collector) -> None:
-    names = {category["id"]: str(category["name"]) for category in content["categories"]}
+    names = {category["id"]: class_name(category["name"]) for category in content["categories"]}
     for category_id, name in names.items():
         collector.declare(name, int(category_id))
     by_image = defaultdict(list)

@@ -1,6 +1,7 @@
 """What the readers of all formats share: splits, size checks, class numbering and skip notes."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -28,9 +29,17 @@ def split_named_by(relative: Path) -> str | None:
     return next((SPLIT_WORDS[word] for word in reversed(words) if word in SPLIT_WORDS), None)
 
 
+def class_name(written: object) -> str:
+    """One printable line, with its accents composed, however the name was typed."""
+    words = unicodedata.normalize("NFC", "" if written is None else str(written)).split()
+    if name := "".join(filter(str.isprintable, " ".join(words))):
+        return name
+    raise ValueError("a class has no name")
+
+
 def class_key(name: str) -> str:
-    """Class names match whatever their case and surrounding space."""
-    return name.strip().casefold()
+    """Class names match whatever their case."""
+    return class_name(name).casefold()
 
 
 class Collector:
@@ -41,7 +50,7 @@ class Collector:
         self._photos: list[tuple[str | None, Photo, list[tuple[str, Rle]]]] = []
 
     def declare(self, name: str, category_id: int | None = None) -> None:
-        self._classes.setdefault(class_key(name), (name.strip(), category_id))
+        self._classes.setdefault(class_key(name), (name, category_id))
 
     def photo(self, path: Path, labelled_size: tuple[int, int] | None = None) -> Photo | None:
         """A photo without parts, once its file is there and has the size its labels assume."""

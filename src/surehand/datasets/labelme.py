@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from surehand.datasets.collecting import Collector, split_named_by
+from surehand.datasets.collecting import Collector, class_name, split_named_by
 from surehand.datasets.photos import encode_mask
 from surehand.errors import reading
 from surehand.files import read_json
@@ -34,7 +34,11 @@ def read_labelme(files: list[Path], collector: Collector) -> bool:
 def _read_file(path: Path, content: dict[str, Any], collector: Collector) -> None:
     written = PureWindowsPath(content["imagePath"])
     image = path.parent / written.as_posix()
-    size = (content["imageHeight"], content["imageWidth"]) if content.get("imageWidth") else None
+    size = (
+        (int(content["imageHeight"]), int(content["imageWidth"]))
+        if content.get("imageWidth")
+        else None
+    )
     photo = collector.photo(image if image.is_file() else path.with_name(written.name), size)
     if photo is None:
         return
@@ -43,7 +47,7 @@ def _read_file(path: Path, content: dict[str, Any], collector: Collector) -> Non
         source = f"{path}, shape {number}"
         with reading(source):
             group = shape.get("group_id")
-            key = (str(shape["label"]), source if group is None else group)
+            key = (class_name(shape["label"]), source if group is None else group)
             part = parts.get(key) or (Image.new("1", photo.size[::-1]), source)
             if problem := _draw(shape, ImageDraw.Draw(part[0])):
                 collector.skipped.append(f"{source}: {problem}")
@@ -58,7 +62,7 @@ def _draw(shape: dict[str, Any], pen: ImageDraw.ImageDraw) -> str | None:
     kind = shape.get("shape_type") or "polygon"
     points = [(float(x), float(y)) for x, y in shape["points"]]
     if not all(abs(value) < 1e6 for point in points for value in point):
-        raise ValueError("its points lie far outside the image")
+        raise ValueError("it has a point that is no number, or far outside the image")
     if kind in ("polygon", "oriented_rectangle"):
         if len(points) < 3:
             return "a ring has under three points"

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import yaml
 
-from surehand.datasets.collecting import SPLIT_WORDS, Collector
+from surehand.datasets.collecting import SPLIT_WORDS, Collector, class_name
 from surehand.datasets.photos import Rle, encode_mask
 from surehand.errors import SurehandError, reading
 from surehand.files import read_lines
@@ -36,9 +36,11 @@ def _read_splits(path: Path, content: dict[str, Any], collector: Collector) -> N
     if not isinstance(declared, dict | list):
         raise ValueError("names must be a list, or a map from numbers to names")
     pairs = declared.items() if isinstance(declared, dict) else enumerate(declared)
-    names = {int(number): str(name) for number, name in pairs}
+    names = {int(number): class_name(name) for number, name in pairs}
     for number, name in names.items():
         collector.declare(name, number)
+    if not any(map(content.get, SPLIT_WORDS)):
+        raise ValueError("it needs a train, val or test entry that names a folder of images")
     taken: set[Path] = set()
     for word, split in SPLIT_WORDS.items():
         places = content.get(word) or []

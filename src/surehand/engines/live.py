@@ -15,7 +15,6 @@ from surehand.model_folder import ModelConfig
 
 Graph = Callable[..., Sequence[Any]]  # arrays in, arrays out
 
-MIN_PROPOSAL_SCORE = 0.4
 MOST_PROPOSALS = 100
 
 
@@ -29,7 +28,11 @@ class LiveEngine:
         padded, (height, width) = network_input(rgb, self.config.input_size)
         scores, cell_boxes, *maps = self.trunk(padded[None])
         candidates = propose(
-            scores[0], cell_boxes[0], MIN_PROPOSAL_SCORE, MOST_PROPOSALS, peaks_only=True
+            scores[0],
+            cell_boxes[0],
+            self.config.min_candidate_score,
+            MOST_PROPOSALS,
+            peaks_only=True,
         )
         if not len(candidates):
             return []

@@ -41,7 +41,9 @@ def gather(value: T, classes: Sequence[type]) -> list[T]:
     own = torch.frombuffer(file.getbuffer(), dtype=torch.uint8).to(device)
     lengths = [int(each) for each in _all_gather(torch.tensor([len(own)], device=device))]
     padded = _all_gather(torch.nn.functional.pad(own, (0, max(lengths) - len(own))))
-    files = (io.BytesIO(each[:n].cpu().numpy()) for each, n in zip(padded, lengths, strict=True))
+    files = (
+        io.BytesIO(each[:n].cpu().numpy().data) for each, n in zip(padded, lengths, strict=True)
+    )
     array_parts: list[Any] = [
         np.zeros(0).__reduce__()[0],
         np.ndarray,

@@ -21,6 +21,7 @@ from surehand.datasets.photos import Dataset, Photo
 from surehand.errors import SurehandError
 from surehand.files import write_csv
 from surehand.images import image_size, images_under
+from surehand.model_folder import ModelConfig
 from surehand.network.feeding import SceneSource, scene_size, stream
 from surehand.network.starting import starting_network
 from surehand.network.storage import build, engine_for, save_model
@@ -38,6 +39,7 @@ log = logging.getLogger(__name__)
 CURVE_POINTS, VALIDATIONS = 100, 10  # in a run
 MOST_VALIDATION_PHOTOS = 100
 CHECKPOINT_SECONDS = 120
+CANDIDATE_SCORES = (0.3, 0.4, 0.2, 0.5, 0.1)  # ties go to the earlier
 
 
 def train(
@@ -77,10 +79,10 @@ def train(
     except DivergedError as error:
         if rank() == 0:
             with suppress(SurehandError):  # a failed export check must not hide the cause
-                _save(trainer, settings, workspace)
+                _save(trainer, plan.config, settings, workspace)
         raise SurehandError(f"{error} The last good weights are in {workspace.folder}.") from error
     if rank() == 0:
-        _save(trainer, settings, workspace)
+        _save(trainer, _tuned(trainer, held_out), settings, workspace)
         workspace.publish()
     gathered(None)  # no process goes on before the model is there
 
@@ -132,7 +134,7 @@ def _fit(
             if validating or int(CURVE_POINTS * progress) > int(CURVE_POINTS * before):
                 point = {"step": trainer.steps, "epoch": epoch, "loss": float(np.mean(losses))}
                 if validating and held_out:
-                    point |= _validate(trainer, held_out)
+                    point |= _validate(trainer, held_out, plan.config)
                 trainer.history.append(point)
                 losses = []
                 bar.set_postfix_str(_status(trainer.history), refresh=False)
@@ -147,13 +149,22 @@ def _progress(plan: Plan, epochs: float, seconds: float) -> float:
     return min(max(by_epochs, seconds / 60 / plan.minutes if plan.minutes else 0), 1)
 
 
-def _validate(trainer: Trainer, photos: list[Photo]) -> dict[str, float]:
+def _validate(trainer: Trainer, photos: list[Photo], config: ModelConfig) -> dict[str, float]:
     """F and PMQ of the averaged weights, with dropout off."""
-    model = Segmenter([engine_for(trainer.plan.config, trainer.averaged)])
+    model = Segmenter([engine_for(config, trainer.averaged)])
     some = photos[:: -(-len(photos) // MOST_VALIDATION_PHOTOS)]
     scores = [score_photo(photo, model.segment(photo.pixels(), samples=1)) for photo in some]
     result = Evaluation(model.class_names, scores)
     return {"validation_f": result.weighted_f, "validation_pmq": result.quality.pmq}
+
+
+def _tuned(trainer: Trainer, held_out: list[Photo]) -> ModelConfig:
+    """The config with the best candidate threshold. Scores rise as a trunk learns, so it varies."""
+    config = trainer.plan.config
+    if config.preset != "live" or not any(photo.parts for photo in held_out):
+        return config
+    choices = [replace(config, min_candidate_score=score) for score in CANDIDATE_SCORES]
+    return max(choices, key=lambda choice: sum(_validate(trainer, held_out, choice).values()))
 
 
 def _status(history: list[dict[str, float]]) -> str:
@@ -168,7 +179,9 @@ def _write_curves(history: list[dict[str, float]], folder: Path) -> None:
         save_figure(training_curves(history), folder / "curves.png")
 
 
-def _save(trainer: Trainer, settings: dict[str, Any], workspace: Workspace) -> None:
+def _save(
+    trainer: Trainer, config: ModelConfig, settings: dict[str, Any], workspace: Workspace
+) -> None:
     plan = trainer.plan
     provenance = {
         "surehand": version("surehand"),
@@ -179,4 +192,4 @@ def _save(trainer: Trainer, settings: dict[str, Any], workspace: Workspace) -> N
         "minutes": round(trainer.seconds / 60, 1),
     }
     log.info("Writing the model.")
-    save_model(trainer.averaged, replace(plan.config, training=provenance), workspace.folder)
+    save_model(trainer.averaged, replace(config, training=provenance), workspace.folder)
