@@ -203,6 +203,14 @@ def test_labelme_shapes_are_drawn_by_type_and_joined_by_group(tmp_path):
     assert "a line is not an area" in describe(data) and "shape 4" in describe(data)
 
 
+def test_a_class_is_the_same_however_its_name_is_typed(tmp_path):
+    square = {"shape_type": "rectangle", "points": [[0, 0], [9, 9]]}
+    names = ("caf\u00e9 cup", " CAFE\u0301\tcup\0")
+    assert labelme(tmp_path, *(square | {"label": n} for n in names)).class_names[1:] == names[:1]
+    with pytest.raises(SurehandError, match="shape 1: a class has no name"):
+        labelme(tmp_path, square | {"label": None})
+
+
 def test_yolo_skips_boxes_and_clips_slight_overshoot(tmp_path):
     data = yolo(tmp_path, "\ufeff1 0.5 0.5 0.2 0.2\r\n\r\n0 -0.01 0 1.01 0 1 1.02 0 1\r\n")
     assert only_photo(data).masks().all() and data.class_names == ("background", "grasp")

@@ -19,6 +19,7 @@ START_CHOICES = (
     "--init takes imagenet (timm's weights), coco (torchvision's, for r50), a weights file, "
     "a model folder, bundled, or random."
 )
+QUICK_REGIONS = 64  # per image. Mask R-CNN's usual 512 would take most of a step on a CPU
 # `live` samples share their candidates, so repeats and weak parts are removed after merging.
 LIVE_RULES = MergeRules(min_score=0.5, min_support=0.5, max_overlap=0.6)
 
@@ -79,6 +80,8 @@ def make_plan(options: TrainingOptions, data: Dataset) -> Plan:
             f"{start} is a {parent.preset} model on {parent.backbone}. "
             "To fine-tune it, leave out --preset and --backbone."
         )
+    if options.narrow and name == "live":
+        raise SurehandError("--narrow shrinks r50 and rx101. Add --preset r50, or leave it out.")
     rcnn = None if name == "live" else NARROW if options.narrow else RcnnShape()
     config = ModelConfig(
         name,
@@ -93,7 +96,7 @@ def make_plan(options: TrainingOptions, data: Dataset) -> Plan:
     )
     if parent:
         config = replace(config, rcnn=parent.rcnn, merging=parent.merging)
-    has_coco = config.backbone == PRESETS["r50"].backbone and config.rcnn == RcnnShape()
+    has_coco = config.backbone == PRESETS["r50"].backbone and not options.narrow
     if start == "coco" and not has_coco:
         raise SurehandError(f"COCO weights exist only for the full r50. {START_CHOICES}")
     start = start or (preset.init if has_coco else "imagenet")
@@ -103,6 +106,9 @@ def make_plan(options: TrainingOptions, data: Dataset) -> Plan:
     recipe = options.recipe or ("paper" if whole_detector and name != "live" else "quick")
     if recipe not in preset.learning_rates:
         raise SurehandError(f"The {name} preset has no {recipe} recipe. Leave out --recipe.")
+    if config.rcnn and recipe == "quick":
+        regions = min(config.rcnn.training_regions, QUICK_REGIONS)
+        config = replace(config, rcnn=replace(config.rcnn, training_regions=regions))
     return Plan(
         config,
         start,

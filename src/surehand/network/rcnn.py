@@ -96,6 +96,8 @@ class RcnnNetwork(MaskRCNN):  # type: ignore[misc]
             mask_head=mask_head,
             mask_predictor=MaskRCNNPredictor(width, width, classes),
         )
+        # torchvision's own scale gives a new mask head a loss of 20, which takes long to undo.
+        nn.init.normal_(self.roi_heads.mask_predictor.mask_fcn_logits.weight, std=0.01)
 
     @property
     def encoder(self) -> nn.Module:

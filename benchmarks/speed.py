@@ -1,0 +1,133 @@
+"""Times segmenting and merging against YOLO26n-seg and torchvision's Mask R-CNN."""
+
+import os
+import sys
+import tempfile
+from contextlib import redirect_stdout
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnxruntime
+from common import cores, data_folder, in_turns, process, seconds
+from PIL import Image
+
+import surehand
+from surehand.images import images_under, read_image
+from surehand.reports.tables import Table
+
+
+def peer_session(folder: Path) -> onnxruntime.InferenceSession:
+    """YOLO26n-seg from its yaml, with random weights, by its makers' own export."""
+    os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
+    from ultralytics import YOLO
+
+    peer = YOLO("yolo26n-seg.yaml")
+    peer.model.pt_path = str(folder / "peer.pt")  # the export is written beside it
+    with redirect_stdout(sys.stderr):
+        path = peer.export(format="onnx", imgsz=(480, 640))
+    options = onnxruntime.SessionOptions()
+    # Random weights can give denormal numbers, which would slow the peer unfairly.
+    options.add_session_config_entry("session.set_denormal_as_zero", "1")
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+
+
+def jittered_passes(rng: np.random.Generator) -> list[list[surehand.Detection]]:
+    """24 passes of 5 parts in a 640x480 frame. Every detection has its own box and mask."""
+    corners, sides = rng.uniform(0, (400, 260), (5, 2)), rng.uniform(70, 220, (5, 2))
+    radii = np.hypot(*np.mgrid[-13.5:14, -13.5:14])
+    return [
+        [
+            surehand.Detection(
+                box + rng.normal(0, 2, 4),
+                1 / (1 + np.exp(radii - 11 + rng.normal(0, 0.5, radii.shape))),
+                rng.dirichlet(1 + 40 * np.eye(6)[1 + part % 3]),
+            )
+            for part, box in enumerate(np.hstack([corners, corners + sides]))
+        ]
+        for _ in range(24)
+    ]
+
+
+def stock_mask_rcnn_ms(rgb: np.ndarray) -> float:
+    """24 passes at the default size, limited to 5 detections as a trained model would be."""
+    import torch
+    from torchvision.models.detection import maskrcnn_resnet50_fpn
+
+    network = maskrcnn_resnet50_fpn(
+        weights=None, weights_backbone=None, num_classes=6, box_detections_per_img=5
+    ).eval()
+    images = [torch.tensor(rgb).permute(2, 0, 1) / 255]
+    with torch.no_grad():
+        network(images)
+        return 1000 * seconds(lambda: [network(images) for _ in range(24)])
+
+
+def main(data: Path, scratch: Path) -> None:
+    paths = images_under(data / "tools/test")
+    photos, model, peer = (
+        [read_image(path) for path in paths],
+        surehand.load(),
+        peer_session(scratch),
+    )
+    frames = [
+        {"images": (rgb.transpose(2, 0, 1)[None] / 255).astype("f4", order="C")}
+        for rgb in photos[:30]
+    ]
+
+    def segmenting(images: list[np.ndarray], samples: int = 24) -> list[partial]:
+        return [partial(model.segment, rgb, samples) for rgb in images]
+
+    merges = [jittered_passes(np.random.default_rng(seed)) for seed in range(20)]
+    large = [cv2.resize(rgb, (4000, 3000)) for rgb in photos[::9]]
+    times = in_turns(
+        {
+            "YOLO26n-seg, bare forward pass": [partial(peer.run, None, frame) for frame in frames],
+            "segment, 24 samples": segmenting(photos),
+            "segment, dropout off": segmenting(photos, 1),
+            "segment, 128 samples": segmenting(photos, 128),
+            "segment, 24 samples, 320x240": segmenting(
+                [cv2.resize(rgb, (320, 240)) for rgb in photos]
+            ),
+            "segment, 24 samples, 4000x3000": segmenting(large),
+            "merge, 24 passes of 5 parts": [
+                partial(surehand.merge, each, image_size=(480, 640)) for each in merges
+            ],
+        }
+    )
+    unit = times["YOLO26n-seg, bare forward pass"].mean()
+    rows = [
+        [name, f"{ms.mean():.1f}", f"{np.quantile(ms, 0.95):.1f}", f"{ms.mean() / unit:.2f}"]
+        for name, ms in times.items()
+    ]
+    print(
+        Table(f"Calls, on {cores()} cores", ["Call", "Mean, ms", "95th percentile", "x peer"], rows)
+    )
+
+    Image.fromarray(large[0]).save(scratch / "large.jpg")
+    rows = []
+    for name, source in {
+        "one photo": paths[0],
+        "one 12-megapixel photo": scratch / "large.jpg",
+        f"{len(paths)} photos": paths[0].parent,
+    }.items():
+        wall, memory = np.median(
+            [process("segment", source, "--out", scratch / "out")[:2] for _ in range(3)], axis=0
+        )
+        rows.append([name, f"{wall:.2f}", f"{memory:.0f}"])
+    print(
+        "",
+        Table("`surehand segment` as a process", ["Input", "Seconds", "Peak MB"], rows),
+        sep="\n",
+        flush=True,
+    )
+
+    stock = stock_mask_rcnn_ms(photos[0])
+    ratio = stock / times["segment, 24 samples"].mean()
+    print(f"\n24 passes of Mask R-CNN R50: {stock / 1000:.1f} s, or {ratio:.0f} times `segment`.")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(data_folder(__doc__), Path(folder))

@@ -1,0 +1,99 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+from pycocotools.coco import COCO
+
+from surehand.datasets import read_dataset
+from surehand.datasets.scenes import draw_scene, write_scenes
+
+
+@pytest.fixture(scope="module")
+def benches(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("benches")
+    write_scenes(folder, 2, first_seed=1)
+    return folder
+
+
+def test_scenes_repeat_by_seed_and_have_disjoint_parts(scene):
+    assert np.array_equal(draw_scene(0).pixels, scene.pixels)
+    assert not np.array_equal(draw_scene(1).pixels, scene.pixels)
+    assert sorted(scene.labels) == [1, 1, 1, 1, 2, 3, 4, 5]
+    assert scene.masks.sum(0).max() == 1
+
+
+def test_the_plain_install_never_needs_torch(benches, tmp_path):
+    def without_torch(*arguments):
+        code = (
+            "import sys; sys.modules['torch'] = None; from surehand.cli import main; exit(main())"
+        )
+        command = [sys.executable, "-c", code, *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+
+    for command in (["demo"], ["segment", benches], ["evaluate", benches, "--report", "r.html"]):
+        assert without_torch(*command).returncode == 0
+    assert Image.open(tmp_path / "out/demo.png").width > 3 * 640
+    refused = without_torch("train", benches, "--out", "model")
+    assert ".[train]" in refused.stderr and "Traceback" not in refused.stderr
+
+
+def test_results_load_in_pycocotools_and_score_like_the_model(cli, benches, tmp_path):
+    assert cli("segment", benches, "--out", tmp_path)[0] == 0
+    results = tmp_path / "results.json"
+    truth = COCO(benches / "_annotations.coco.json")
+    truth.dataset["info"] = {}
+    entries = truth.loadRes(str(results)).dataset["annotations"]
+    assert all(0 < entry["epistemic"] < entry["aleatoric"] < 0.25 for entry in entries)
+    cli("segment", benches, "--out", tmp_path)  # a second run replaces the first
+    direct = json.loads(cli("evaluate", benches, "--json")[1])
+    from_file = json.loads(cli("evaluate", benches, "--results", results, "--json")[1])
+    assert from_file["weighted_f"] == pytest.approx(direct["weighted_f"], abs=0.01)
+    assert from_file["mask_ap"] == pytest.approx(direct["mask_ap"])
+    assert direct["weighted_f"] > 0.7
+
+
+def test_bad_images_are_named_and_the_rest_are_done(cli, scene, tmp_path):
+    Image.fromarray(scene.pixels).save(tmp_path / "good.jpg")
+    (tmp_path / "empty.jpg").touch()
+    (tmp_path / "cut.jpg").write_bytes((tmp_path / "good.jpg").read_bytes()[:9000])
+    names = ["missing.jpg", "empty.jpg", "cut.jpg", "good.jpg"]
+    status, _, errors = cli("segment", *(tmp_path / n for n in names), "--out", tmp_path / "out")
+    assert status == 1 and all(name in errors for name in names[:3])
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
+        "good.png",
+        "results.json",
+    ]
+    before = (tmp_path / "out/results.json").read_text()
+    assert cli("segment", tmp_path / "cut.jpg", "--out", tmp_path / "out")[0] == 1
+    assert (tmp_path / "out/results.json").read_text() == before
+
+
+def test_outputs_overwrite_neither_inputs_nor_each_other(cli, scene, tmp_path):
+    for name in ("é a.png", "é a.JPG"):
+        Image.fromarray(scene.pixels).save(tmp_path / name)
+    original = (tmp_path / "é a.png").read_bytes()
+    for _ in range(2):  # the second run must not take the first one's pictures for input
+        assert cli("segment", tmp_path, "--out", tmp_path / "out")[0] == 0
+    assert len(list((tmp_path / "out").glob("*.png"))) == 2
+    assert cli("segment", tmp_path / "é a.png", "--out", tmp_path)[0] == 1
+    assert (tmp_path / "é a.png").read_bytes() == original
+
+
+def test_labelme_predictions_read_back_and_corrections_are_kept(cli, benches, tmp_path):
+    cli("segment", benches, "--out", tmp_path, "--labelme")
+    assert read_dataset(tmp_path / "labelme").format == "labelme"
+    assert json.loads(cli("evaluate", tmp_path / "labelme", "--json")[1])["weighted_f"] > 0.95
+    corrected = tmp_path / "labelme/scene_0001.json"
+    corrected.write_text("corrected")
+    cli("segment", benches, "--out", tmp_path, "--labelme")
+    assert corrected.read_text() == "corrected"
+
+
+def test_evaluate_prints_a_row_for_each_class(cli, benches):
+    table = cli("evaluate", benches)[1]
+    assert all(
+        f"| {name} " in table for name in ("grasp", "pound", "drive", "clamp", "turn", "All")
+    )
