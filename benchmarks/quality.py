@@ -13,6 +13,7 @@ from surehand.images import images_under
 from surehand.intervals import interval, resampled
 from surehand.reports.tables import Table, evaluation_tables, percent
 from surehand.scoring import Evaluation
+from surehand.study.measuring import on_contours
 
 data, model = data_folder(__doc__), surehand.load()
 train, test = read_dataset(data / "tools/train"), read_dataset(data / "tools/test")
@@ -63,3 +64,9 @@ print(
 empty = images_under(data / "backgrounds/test")
 fooled = sum(bool((model.segment(path).scores > 0.7).any()) for path in empty)
 print(f"\n{fooled} of {len(empty)} everyday photos yield a part above 0.7.")
+
+photos = test.for_scoring()[1]
+near, everywhere = sum(on_contours(photo, model.segment(photo.path)) for photo in photos)
+aleatoric, epistemic, area = map(percent, near / everywhere)
+print(f"Within 5 px of a true contour: {aleatoric}% of aleatoric and {epistemic}% of epistemic")
+print(f"variance, on {area}% of the area in or near parts.")

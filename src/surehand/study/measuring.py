@@ -36,7 +36,7 @@ def measure(model: Segmenter, photos: Sequence[Photo], samples: int) -> dict[str
             assert drawn is not None
             seen = model.merge(drawn.first(count))
             scores[str(count)] = score_photo(photo, seen)
-        return {key: replace(each, found=[]) for key, each in scores.items()}, _on_contours(
+        return {key: replace(each, found=[]) for key, each in scores.items()}, on_contours(
             photo, seen
         )
 
@@ -64,7 +64,7 @@ def _summary(evaluation: Evaluation) -> dict[str, Any]:
     }
 
 
-def _on_contours(photo: Photo, seen: Observations) -> Floats:
+def on_contours(photo: Photo, seen: Observations) -> Floats:
     """(2, 3): near true contours, then everywhere: aleatoric, epistemic, and the area of parts."""
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * CONTOUR_REACH + 1,) * 2)
     band, masks = np.zeros(photo.size, bool), photo.masks()
