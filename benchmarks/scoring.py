@@ -39,6 +39,6 @@ for copies in (1, 10):
             Path(scratch, f"copy{copy}").mkdir()
             for path in folder.iterdir():
                 Path(scratch, f"copy{copy}", path.name).symlink_to(path.resolve())
-        wall, memory, output = process("evaluate", scratch, "--json")
-        rows.append([str(json.loads(output)["images"]), f"{wall:.1f}", f"{memory:.0f}"])
-print(Table("`surehand evaluate` as a process", ["Photos", "Seconds", "Peak MB"], rows))
+        _, memory, output = process("evaluate", scratch, "--json")
+        rows.append([str(json.loads(output)["images"]), f"{memory:.0f}"])
+print(Table("`surehand evaluate` as a process", ["Photos", "Peak MB"], rows))

@@ -55,6 +55,7 @@ def stock_mask_rcnn_ms(rgb: np.ndarray) -> float:
     import torch
     from torchvision.models.detection import maskrcnn_resnet50_fpn
 
+    torch.set_num_threads(cores())  # Ultralytics lowers it
     network = maskrcnn_resnet50_fpn(
         weights=None, weights_backbone=None, num_classes=6, box_detections_per_img=5
     ).eval()

@@ -149,12 +149,14 @@ def test_nothing_is_overwritten_unasked(cli, small_scenes, tiny_rcnn, tmp_path):
 
 def test_a_killed_run_resumes_to_the_same_weights(cli, small_scenes, tiny_rcnn, tmp_path):
     command = ["train", str(small_scenes), *tiny_rcnn, "--epochs", "3", "--out"]
-    process = subprocess.Popen([sys.executable, "-m", "surehand", *command, tmp_path / "killed"])
+    process = subprocess.Popen(
+        [sys.executable, "-m", "surehand", *command, tmp_path / "killed"], stdout=subprocess.PIPE
+    )
     while not (tmp_path / "killed.partial/checkpoint.pt").exists():
         assert process.poll() is None
         time.sleep(0.02)
     process.kill()
-    process.wait()
+    process.communicate(timeout=30)  # ends only when the data-loading worker has gone too
     assert "--resume" in cli(*command, tmp_path / "killed")[2]
     assert "started with seed 0" in cli(*command, tmp_path / "killed", "--resume", "--seed", 1)[2]
     assert "Resuming at step" in cli(*command, tmp_path / "killed", "--resume")[2]

@@ -1,5 +1,8 @@
 """The endless stream of augmented scenes that training eats."""
 
+import multiprocessing
+import os
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -65,7 +68,7 @@ def stream(
         batch_size=None,
         sampler=((number, size()) for number in numbers),
         num_workers=workers,
-        worker_init_fn=_single_threaded,
+        worker_init_fn=_start_worker,
         generator=torch.Generator(),
     )
     for scenes in loader:
@@ -74,5 +77,13 @@ def stream(
         yield scenes
 
 
-def _single_threaded(_worker: int) -> None:
+def _start_worker(_worker: int) -> None:
     cv2.setNumThreads(0)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    """After a kill, a worker would otherwise wait forever to hand over its last batch."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
