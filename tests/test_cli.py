@@ -25,7 +25,7 @@ def test_scenes_repeat_by_seed_and_have_disjoint_parts(scene):
     assert scene.masks.sum(0).max() == 1
 
 
-def test_the_plain_install_never_needs_torch(benches, tmp_path):
+def test_the_plain_install_never_needs_extra(benches, tmp_path):
     def without_torch(*arguments):
         code = (
             "import sys; sys.modules['torch'] = None; from surehand.cli import main; exit(main())"

@@ -6,7 +6,8 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from surehand.observations import Observations, PartMaps
+from surehand.observations import Observations
+from surehand.part_maps import PartMaps
 
 
 def blurred(seen: Observations, sigma: float = 3.0, share: float = 0.25) -> Observations:

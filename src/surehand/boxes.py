@@ -4,6 +4,8 @@ import numpy as np
 
 from surehand.arrays import Bools, Floats
 
+Region = tuple[slice, slice]  # the rows and columns of a frame that a local map covers
+
 
 def box_areas(boxes: Floats) -> Floats:
     return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,11 +38,23 @@ class Stack:
         return len(self.passes)
 
     def __getitem__(self, index: Ints | Bools) -> "Stack":
-        return Stack(*(column[index] for column in vars(self).values()))
+        rows = np.arange(len(self))[index]
+        if rows.tolist() == list(range(len(self))):
+            return self  # copying the masks would take longer than merging them
+        return Stack(*(column[rows] for column in self._columns))
+
+    @property
+    def _columns(self) -> tuple[Any, ...]:
+        return self.passes, self.boxes, self.class_probs, self.masks, self.windows
+
+    @cached_property
+    def bounds(self) -> tuple[Floats, Floats]:
+        """The lowest and the highest mask value in each cell."""
+        return self.masks.min(0), self.masks.max(0)
 
     @classmethod
     def joined(cls, stacks: Sequence["Stack"]) -> "Stack":
-        columns = zip(*(vars(stack).values() for stack in stacks), strict=True)
+        columns = zip(*(stack._columns for stack in stacks), strict=True)
         return stacks[0] if len(stacks) == 1 else cls(*map(np.concatenate, columns))
 
 

@@ -8,6 +8,11 @@ class SurehandError(ValueError):
     """Something that the user can put right. The message says what, where and how."""
 
 
+def briefly(error: BaseException) -> str:
+    """Another library's message, cut to one short line."""
+    return " ".join(str(error).split())[:200] or type(error).__name__
+
+
 @contextmanager
 def reading(source: object) -> Iterator[None]:
     """Turns a fault in the structure of a user's file into an error that names `source`."""
@@ -22,12 +27,12 @@ def reading(source: object) -> Iterator[None]:
 
 
 @contextmanager
-def needs_torch(what: str) -> Iterator[None]:
-    """Wraps imports from `surehand.network`, which a plain install cannot satisfy."""
+def needs_extra(what: str, extra: str = "train") -> Iterator[None]:
+    """Wraps imports that a plain install cannot satisfy."""
     try:
         yield
     except ModuleNotFoundError as error:
         raise SurehandError(
-            f"{what} needs {error.name}, which comes with surehand's `train` extra. "
-            'In the surehand checkout, run: pip install ".[train]"'
+            f"{what} needs {error.name}, which comes with surehand's `{extra}` extra. "
+            f'In the surehand checkout, run: pip install ".[{extra}]"'
         ) from error

@@ -1,16 +1,19 @@
 """Finding and reading files, and writing so that a kill or a full disk never leaves half a file."""
 
 import csv
+import hashlib
 import io
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from surehand.errors import SurehandError
 
+MOST_TEXT_BYTES = 1_000_000_000  # twice COCO's largest file of labels
 FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -27,11 +30,22 @@ def files_under(folder: Path) -> list[Path]:
     return sorted(files)
 
 
-def read_json(path: Path) -> Any:
+def read_bytes(path: Path, most: int) -> bytes:
     try:
-        return json.loads(path.read_bytes())
+        if (size := path.stat().st_size) <= most:
+            return path.read_bytes()
     except OSError as error:
         raise SurehandError(f"{path}: {error.strerror}. Check the path.") from error
+    raise SurehandError(
+        f"{path} has {size // 10**6} MB, over the limit of {most // 10**6} MB. "
+        "Check that it is the right file, or split it."
+    )
+
+
+def read_json(path: Path) -> Any:
+    content = read_bytes(path, MOST_TEXT_BYTES)
+    try:
+        return json.loads(content)
     except (ValueError, RecursionError) as error:
         raise SurehandError(f"{path} is not valid JSON ({error}). Export it again.") from error
 
@@ -39,10 +53,18 @@ def read_json(path: Path) -> Any:
 def read_lines(path: Path) -> list[tuple[int, str]]:
     """A text file's lines that are not blank, stripped, with their numbers from 1."""
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
+        lines = read_bytes(path, MOST_TEXT_BYTES).decode("utf-8-sig").splitlines()
     except UnicodeDecodeError as error:
         raise SurehandError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     return [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
+
+
+def digest(paths: Iterable[Path]) -> str:
+    """A short hash of the files' contents."""
+    hashed = hashlib.sha256()
+    for path in paths:
+        hashed.update(path.read_bytes())
+    return hashed.hexdigest()[:16]
 
 
 def write_json(path: Path, value: object, indent: int | None = 2) -> None:
@@ -75,3 +97,29 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def replace_folder(draft: Path, out: Path, outdated: Sequence[str] = ()) -> None:
+    """Moves `draft` to `out`. Files that only the old folder has stay, unless they are `outdated`.
+
+    The old folder is deleted only once the new one is in place.
+    """
+    if not out.exists():
+        draft.rename(out)
+        return
+    replaced = {*outdated, *(path.name for path in draft.iterdir())}
+    shutil.copytree(
+        out,
+        draft,
+        symlinks=True,
+        ignore=lambda folder, _: replaced if Path(folder) == out else (),
+        dirs_exist_ok=True,
+    )
+    old = out.rename(out.with_name(f"{out.name}.old{os.getpid()}"))
+    try:
+        draft.rename(out)
+    except BaseException:
+        if not out.exists():
+            old.rename(out)
+        raise
+    shutil.rmtree(old)

@@ -4,9 +4,12 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import cv2
 import numpy as np
+from natsort import natsorted, ns
+from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from surehand.arrays import Pixels
@@ -22,8 +25,7 @@ MOST_PIXELS = 80_000_000
 def read_image(source: ImageSource, exif: bool = True) -> Pixels:
     """A uint8 (H, W, 3) RGB array. With `exif`, a photo is turned as its EXIF tag says."""
     if isinstance(source, str | os.PathLike):
-        with _opened(Path(source)) as image:
-            return _to_rgb(image, exif)
+        return decode_image(Path(source), os.fspath(source), exif)
     if isinstance(source, Image.Image):
         return read_image(_to_rgb(source, exif))
     expected = "Expected a uint8 RGB array of shape (height, width, 3)"
@@ -39,16 +41,34 @@ def read_image(source: ImageSource, exif: bool = True) -> Pixels:
     return source
 
 
+def decode_image(file: Path | BinaryIO, name: str, exif: bool = True) -> Pixels:
+    """The format is told from the bytes. `name` is for messages."""
+    with _opened(file, name) as image:
+        return _to_rgb(image, exif)
+
+
+def read_depth(path: Path) -> NDArray[Any]:
+    """(H, W) uint16 millimetres from a 16-bit PNG, or float metres from a TIFF."""
+    with _opened(path, str(path)) as image:
+        if image.mode[0] not in "IF":
+            raise SurehandError(f"{path} is no depth image. Give a 16-bit PNG or a float TIFF.")
+        return np.asarray(image).astype(np.float32 if image.mode == "F" else np.uint16)
+
+
 def image_size(path: Path, exif: bool = True) -> tuple[int, int]:
     """The (height, width) that `read_image` would give, from the file's header."""
-    with _opened(path) as image:
+    with _opened(path, str(path)) as image:
         on_its_side = exif and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
         return (image.width, image.height) if on_its_side else (image.height, image.width)
 
 
-def images_under(folder: Path) -> list[Path]:
-    """The images in a folder and its subfolders, in order, without hidden ones."""
-    return [path for path in files_under(folder) if path.suffix.lower() in IMAGE_SUFFIXES]
+def images_under(folder: Path, by_number: bool = False) -> list[Path]:
+    """The images in a folder and its subfolders, in order, without hidden ones.
+
+    With `by_number`, as for the frames of a recording, 9.png comes before 10.png.
+    """
+    paths = [path for path in files_under(folder) if path.suffix.lower() in IMAGE_SUFFIXES]
+    return natsorted(paths, alg=ns.PATH | ns.FLOAT) if by_number else paths
 
 
 def resized(pixels: Pixels, scale: float) -> Pixels:
@@ -68,20 +88,21 @@ def network_input(rgb: Pixels, long_side: int) -> tuple[Pixels, tuple[int, int]]
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(file: Path | BinaryIO, name: str) -> Iterator[Image.Image]:
     try:
-        with Image.open(path) as image:
-            _check_size(str(path), image.height, image.width)
+        with Image.open(file) as image:
+            _check_size(name, image.height, image.width)
             yield image
     except SurehandError:
         raise
     except FileNotFoundError as error:
-        raise SurehandError(f"{path}: no such file. Check the path.") from error
+        raise SurehandError(f"{name}: no such file. Check the path.") from error
     except UnidentifiedImageError as error:
-        problem = "the file is empty" if path.stat().st_size == 0 else "not a known kind of image"
-        raise SurehandError(f"{path}: {problem}. Give a JPEG, PNG or WebP file.") from error
+        empty = isinstance(file, Path) and file.stat().st_size == 0
+        problem = "the file is empty" if empty else "not a known kind of image"
+        raise SurehandError(f"{name}: {problem}. Give a JPEG, PNG or WebP file.") from error
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise SurehandError(f"{path}: cannot be read ({error}). Copy or save it again.") from error
+        raise SurehandError(f"{name}: cannot be read ({error}). Copy or save it again.") from error
 
 
 def _check_size(name: str, height: int, width: int) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from surehand.arrays import Bools, Floats
 from surehand.detections import Stack
-from surehand.observations import PartMaps
+from surehand.part_maps import PartMaps, Shape
 from surehand.resampling import Resampler
 
 
@@ -18,54 +18,43 @@ class MergedPart:
         """`members` share one window, and are in pass order."""
         self.members, self.samples = members, samples
         self.class_probs = members.class_probs.mean(0)
+        self.label = int(self.class_probs[1:].argmax()) + 1
+        self.score = float(self.class_probs[self.label])
         self.support = len(set(members.passes.tolist())) / samples
-        limits = image_size[::-1] * 2
         # The pixels whose centres lie in the window.
-        self.left, self.top, self.right, self.bottom = (
+        left, top, right, bottom = (
             min(max(math.ceil(edge - 0.5), 0), limit)
-            for edge, limit in zip(members.windows[0].tolist(), limits, strict=True)
+            for edge, limit in zip(members.windows[0].tolist(), image_size[::-1] * 2, strict=True)
         )
-        xs, ys = np.arange(self.left, self.right) + 0.5, np.arange(self.top, self.bottom) + 0.5
-        self.pixels = Resampler(members.masks.shape[1:], members.windows[:1], xs, ys)
+        self._left, self._top = left, top
+        xs, ys = np.arange(left + 0.5, right), np.arange(top + 0.5, bottom)
+        self._pixels = Resampler(members.masks.shape[1:], members.windows[:1], xs, ys)
+
+    def box(self) -> Floats:
+        return self.members.boxes.sum(0) / len(self.members)
 
     def class_epistemic(self) -> Floats:
         spread = self.members.class_probs - self.class_probs
         return spread.T @ spread / len(spread)
 
     @cached_property
-    def mask(self) -> Bools:
-        return self._probability > 0.5
+    def mean(self) -> Floats:
+        return self.members.masks.sum(0) / np.float32(len(self.members))
 
-    def shared_pixels(self, other: "MergedPart") -> int:
-        """How many pixels are in both parts' masks."""
-        height = min(self.bottom, other.bottom) - max(self.top, other.top)
-        width = min(self.right, other.right) - max(self.left, other.left)
-        if height <= 0 or width <= 0:
-            return 0
-        down, right = other.top - self.top, other.left - self.left
-        mine = self.mask[max(down, 0) :, max(right, 0) :]
-        theirs = other.mask[max(-down, 0) :, max(-right, 0) :]
-        return int(np.count_nonzero(mine[:height, :width] & theirs[:height, :width]))
+    def variance(self) -> Floats:
+        spread = self.members.masks - self.mean
+        return np.einsum("nij,nij->ij", spread, spread) / np.float32(len(spread))
+
+    def cell_votes(self) -> Floats:
+        return self._shares(self.members.masks > 0.5)
+
+    @cached_property
+    def shape(self) -> Shape:
+        return Shape(self._left, self._top, self._pixels.single(self.mean))
 
     def maps(self) -> PartMaps:
-        spread, probability = self.members.masks - self._mean, self._probability
-        epistemic = self._scaled(np.einsum("nij,nij->ij", spread, spread) / len(spread))
-        # Deriving the aleatoric part after scaling keeps the sum at p(1 - p) in every pixel.
-        aleatoric = probability * (1 - probability)
-        np.minimum(epistemic, aleatoric, out=epistemic)
-        aleatoric -= epistemic
-        return PartMaps(self.left, self.top, probability, aleatoric, epistemic, self._votes())
-
-    @cached_property
-    def _mean(self) -> Floats:
-        return self.members.masks.mean(0)
-
-    @cached_property
-    def _probability(self) -> Floats:
-        return np.minimum(self._scaled(self._mean), 1)
-
-    def _scaled(self, small: Floats) -> Floats:
-        return self.pixels.grid(small[None])[0]
+        epistemic = self._pixels.single(self.variance())
+        return PartMaps.of(self._left, self._top, self.shape.probability, epistemic, self._votes())
 
     def _votes(self) -> Floats:
         """For each pixel, the share of passes that have a member above 0.5 there.
@@ -73,15 +62,18 @@ class MergedPart:
         Every member lies between the lowest and the highest, after scaling too. So only a band
         along the contour is disputed, and only there is each member read.
         """
-        masks, passes = self.members.masks, self.members.passes
-        by_all, by_any = self.pixels.grid(np.array([masks.min(0), masks.max(0)])) > 0.5
-        votes = by_all.astype(np.float32)
-        votes *= self.support
+        by_all, by_any = (self._pixels.single(bound) > 0.5 for bound in self.members.bounds)
+        votes = np.multiply(by_all, np.float32(self.support), dtype=np.float32)
         disputed = np.flatnonzero(by_any ^ by_all)
-        rows = disputed // max(votes.shape[1], 1)
-        inside = self.pixels.exceeds(0.5, masks, rows, disputed - rows * votes.shape[1])
-        if not (new_pass := passes[1:] != passes[:-1]).all():  # a pass votes only once
-            inside = np.logical_or.reduceat(inside, np.flatnonzero(np.append(True, new_pass)), 1)
-        counts = np.einsum("pn->p", inside.view(np.uint8), dtype=np.min_scalar_type(self.samples))
-        np.put(votes, disputed, counts / self.samples)
+        np.put(
+            votes, disputed, self._shares(self._pixels.exceeds(0.5, self.members.masks, disputed))
+        )
         return votes
+
+    def _shares(self, inside: Bools) -> Floats:
+        """From each member's answers (n, ...), the share of passes that say yes."""
+        passes = self.members.passes
+        if not (new_pass := passes[1:] != passes[:-1]).all():  # a pass votes only once
+            inside = np.logical_or.reduceat(inside, np.flatnonzero(np.append(True, new_pass)))
+        counts = inside.view(np.uint8).sum(0, np.min_scalar_type(self.samples))
+        return counts.astype(np.float32) / np.float32(self.samples)

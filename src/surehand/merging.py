@@ -3,7 +3,7 @@
 Clusters are found and averaged on small grids. Only the result is scaled up to the image.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from surehand.detections import Detection, Stack, stack_detections
 from surehand.errors import SurehandError
 from surehand.merged_part import MergedPart
 from surehand.observations import Observations, labels_and_scores
+from surehand.part_maps import Shape
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,34 @@ class MergeRules:
         return [stack for stack in kept if len(stack)]
 
 
+@dataclass(frozen=True)
+class Merged:
+    """An image's parts, most confident first, before their variance and votes are scaled up."""
+
+    class_names: tuple[str, ...]
+    image_size: tuple[int, int]
+    samples: int
+    parts: list[MergedPart]
+
+    @property
+    def names(self) -> list[str]:
+        return [self.class_names[part.label] for part in self.parts]
+
+    @property
+    def scores(self) -> Floats:
+        return np.array([part.score for part in self.parts], np.float32)
+
+    @property
+    def maps(self) -> list[Shape]:
+        return [part.shape for part in self.parts]
+
+    def finished(self) -> Observations:
+        rows = [
+            (p.box(), p.class_probs, p.class_epistemic(), p.support, p.maps()) for p in self.parts
+        ]
+        return Observations.of(self.class_names, self.image_size, self.samples, rows)
+
+
 def merge(
     passes: Iterable[Iterable[Detection | Mapping[str, Any]]],
     class_names: Sequence[str] | None = None,
@@ -59,7 +88,9 @@ def merge(
     named = tuple(() if class_names is None else class_names)
     stacks, count, size = stack_detections(passes, len(named) or None, image_size)
     names = named or ("background", *(f"class {k}" for k in range(1, count)))
-    return observe(aligned(rules.confident(stacks), size), len(passes), names, size, rules)
+    return observe(
+        aligned(rules.confident(stacks), size), len(passes), names, size, rules
+    ).finished()
 
 
 def observe(
@@ -68,32 +99,20 @@ def observe(
     class_names: tuple[str, ...],
     image_size: tuple[int, int],
     rules: MergeRules,
-) -> Observations:
-    """Observations from stacks of confident detections, each stack with a single window."""
+) -> Merged:
+    """The parts in stacks of confident detections, each stack with a single window."""
     clusters = [
         stack[np.array(members)]
         for stack in stacks
         for members in _clusters(stack, rules.min_iou)
         if len(members) >= min(2, samples)
+        and len(set(stack.passes[members].tolist())) / samples >= rules.min_support
     ]
     parts = [MergedPart(cluster, samples, image_size) for cluster in clusters]
-    parts = [part for part in parts if part.support >= rules.min_support]
-    parts.sort(key=lambda part: -labels_and_scores(part.class_probs)[1])
+    parts.sort(key=lambda part: -part.score)
     if rules.max_overlap < 1:
         parts = _without_repeats(parts, rules.max_overlap)
-    classes = len(class_names)
-    return Observations(
-        class_names,
-        image_size,
-        samples,
-        np.array([part.members.boxes.mean(0) for part in parts], np.float32).reshape(-1, 4),
-        np.array([part.class_probs for part in parts], np.float32).reshape(-1, classes),
-        np.array([part.class_epistemic() for part in parts], np.float32).reshape(
-            -1, classes, classes
-        ),
-        np.array([part.support for part in parts], np.float32),
-        tuple(part.maps() for part in parts),
-    )
+    return Merged(class_names, image_size, samples, parts)
 
 
 class _Cluster:
@@ -111,25 +130,30 @@ class _Cluster:
         return int(np.count_nonzero(binary & self.binary)) / max(either, 1)
 
 
-def _clusters(stack: Stack, min_iou: float) -> Iterator[list[int]]:
+def _clusters(stack: Stack, min_iou: float) -> list[list[int]]:
     """Visits detections by pass and falling score. Each joins its best cluster, or opens one."""
     labels, scores = (each.tolist() for each in labels_and_scores(stack.class_probs))
+    order = np.lexsort((np.negative(scores), stack.passes)).tolist()
+    # Any mask, and any mean of masks, lies between these two. If they agree enough, all must.
+    in_all, in_any = (np.count_nonzero(bound > 0.5) for bound in stack.bounds)
+    if in_all > min_iou * in_any and len(set(labels)) == 1:
+        return [order]
     binary = stack.masks > 0.5
     clusters: list[_Cluster] = []
-    for row in np.lexsort((np.negative(scores), stack.passes)).tolist():
+    for row in order:
         ious = [each.iou(binary[row]) if each.label == labels[row] else 0 for each in clusters]
         if clusters and (best := max(ious)) > min_iou:
             clusters[ious.index(best)].add(row, stack.masks[row])
         else:
             clusters.append(_Cluster(labels[row], row, stack.masks[row]))
-    return (cluster.members for cluster in clusters)
+    return [cluster.members for cluster in clusters]
 
 
 def _without_repeats(parts: list[MergedPart], max_overlap: float) -> list[MergedPart]:
     """Drops each part that is empty, or is mostly inside an earlier one of any class."""
     kept: list[MergedPart] = []
     for part in parts:
-        area = np.count_nonzero(part.mask)
-        if area and all(part.shared_pixels(rival) <= max_overlap * area for rival in kept):
+        most = max_overlap * part.shape.area
+        if part.shape.area and all(part.shape.shared_pixels(rival.shape) <= most for rival in kept):
             kept.append(part)
     return kept

@@ -1,18 +1,23 @@
 """The model folder: `model.json`, `weights.safetensors` and, for `live`, two ONNX graphs."""
 
+import os
+import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from surehand.errors import SurehandError
-from surehand.files import read_json, write_json
+from surehand.errors import SurehandError, briefly
+from surehand.files import write_json
 from surehand.merging import MergeRules
 from surehand.presets import DROPOUT_SITES, PRESETS, RcnnShape
+from surehand.stored import BUNDLED, Format, damaged
 
-FORMAT, FORMAT_VERSION = "surehand-model", 1
 CONFIG_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
 TRUNK_FILE, HEADS_FILE = "trunk.onnx", "heads.onnx"
-BUNDLED_MODEL = Path(__file__).parent / "bundled" / "tools"
+CALIBRATION_FILE = "calibration.json"
+FORMAT = Format("model", CONFIG_FILE, version=1, made_by="surehand train")
+BUNDLED_MODEL = BUNDLED / "tools"
+HUB_ID = re.compile(r"(?P<id>(?P<owner>\w[\w.-]*)/[\w.-]+)(@(?P<revision>.+))?")
 
 
 @dataclass(frozen=True)
@@ -55,33 +60,39 @@ class ModelConfig:
         return self.dropout_rate if site in self.dropout.split("-") else 0.0
 
     def write(self, folder: Path) -> None:
-        header = {"format": FORMAT, "format_version": FORMAT_VERSION}
-        write_json(folder / CONFIG_FILE, header | asdict(self))
+        write_json(folder / CONFIG_FILE, FORMAT.header | asdict(self))
 
     @classmethod
     def read(cls, folder: Path) -> "ModelConfig":
-        path = folder / CONFIG_FILE
-        stored = read_json(path) if path.is_file() else None
-        if not isinstance(stored, dict) or stored.pop("format", None) != FORMAT:
-            raise SurehandError(
-                f"{folder} is not a model folder: it has no {CONFIG_FILE} from surehand. "
-                "Give the folder that `surehand train` wrote."
-            )
+        stored = FORMAT.read(folder)
         try:
-            version = stored.pop("format_version")
-            if version <= FORMAT_VERSION:
-                for name in ("class_names", "category_ids"):
-                    stored[name] = tuple(stored[name])
-                stored["rcnn"] = None if stored["preset"] == "live" else RcnnShape(**stored["rcnn"])
-                stored["merging"] = MergeRules(**stored["merging"])
-                return cls(**stored)
+            for name in ("class_names", "category_ids"):
+                stored[name] = tuple(stored[name])
+            stored["rcnn"] = None if stored["preset"] == "live" else RcnnShape(**stored["rcnn"])
+            stored["merging"] = MergeRules(**stored["merging"])
+            return cls(**stored)
         except (KeyError, TypeError, ValueError) as error:
-            raise damaged(path, error) from error
-        raise SurehandError(
-            f"{folder} has format version {version}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade surehand."
+            raise damaged(folder / CONFIG_FILE, error) from error
+
+
+def locate(model: str | os.PathLike[str]) -> Path:
+    """A folder as it is, or "owner/name" or "owner/name@revision" from the Hugging Face Hub.
+
+    Only the model's own files are fetched, and none of them is code.
+    """
+    hub_id = HUB_ID.fullmatch(model) if isinstance(model, str) else None
+    # A mistyped path must not be taken for a stranger's model.
+    if hub_id is None or Path(hub_id["owner"]).exists():
+        return Path(model)
+    from huggingface_hub import snapshot_download  # slow to import
+
+    files = [CONFIG_FILE, WEIGHTS_FILE, TRUNK_FILE, HEADS_FILE, CALIBRATION_FILE]
+    try:
+        return Path(
+            snapshot_download(hub_id["id"], revision=hub_id["revision"], allow_patterns=files)
         )
-
-
-def damaged(path: Path, cause: Exception) -> SurehandError:
-    return SurehandError(f"{path} is missing or damaged. Copy the model folder again. ({cause})")
+    except Exception as error:  # the client's errors have no narrower common base
+        raise SurehandError(
+            f"{model} is not a model folder here, nor could it be had from the Hugging Face Hub "
+            f"({briefly(error)}). Check the name."
+        ) from error

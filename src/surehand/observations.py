@@ -2,34 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from surehand.arrays import Bools, Floats, Ints
-
-
-@dataclass(frozen=True, eq=False)
-class PartMaps:
-    """One part's float32 maps (h, w), at the image's scale. Outside them all are 0."""
-
-    left: int
-    top: int
-    probability: Floats
-    aleatoric: Floats
-    epistemic: Floats
-    votes: Floats
-
-    @property
-    def region(self) -> tuple[slice, slice]:
-        """Where they lie: `frame[maps.region]` has their shape."""
-        height, width = self.probability.shape
-        return slice(self.top, self.top + height), slice(self.left, self.left + width)
-
-    @cached_property
-    def mask(self) -> Bools:
-        return self.probability > 0.5
+from surehand.errors import SurehandError
+from surehand.part_maps import PartMaps
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +23,25 @@ class Observations:
     class_epistemic: Floats  # (N, K + 1, K + 1) covariance of the samples' class vectors
     support: Floats  # (N,) share of the samples that found the part
     maps: tuple[PartMaps, ...]
+
+    @classmethod
+    def of(
+        cls,
+        class_names: tuple[str, ...],
+        image_size: tuple[int, int],
+        samples: int,
+        parts: Sequence[tuple[Floats, Floats, Floats, float, PartMaps]],
+    ) -> "Observations":
+        """From each part's box, class vector, class covariance, support and maps."""
+        shapes = (4,), (len(class_names),), (len(class_names),) * 2, ()
+        boxes, class_probs, class_epistemic, support = (
+            np.array([part[column] for part in parts], np.float32).reshape(-1, *shape)
+            for column, shape in enumerate(shapes)
+        )
+        maps = tuple(part[4] for part in parts)
+        return cls(
+            class_names, image_size, samples, boxes, class_probs, class_epistemic, support, maps
+        )
 
     def __len__(self) -> int:
         return len(self.maps)
@@ -97,6 +95,24 @@ class Observations:
         """(N,) the mean over each part's mask."""
         return np.array([_mean_over(m.epistemic, m.mask) for m in self.maps], np.float32)
 
+    @property
+    def doubt(self) -> float:
+        """How much a label would teach: any part's largest epistemic variance, mask plus class."""
+        in_class = np.trace(self.class_epistemic, axis1=1, axis2=2)
+        return float((self.mean_epistemic + in_class).max(initial=0))
+
+    def as_rows(self) -> list[dict[str, Any]]:
+        """Each part in plain types, without its maps."""
+        columns = {
+            "score": self.scores,
+            "box": self.boxes.astype(float).round(2),
+            "support": self.support,
+            "aleatoric": self.mean_aleatoric,
+            "epistemic": self.mean_epistemic,
+        }
+        rows = zip(self.names, *(column.tolist() for column in columns.values()), strict=True)
+        return [dict(zip(("name", *columns), row, strict=True)) for row in rows]
+
     def probability(self, part: int) -> Floats:
         """(H, W) the mean over samples of the chance that a pixel is in the part."""
         return self._pasted(part, self.maps[part].probability)
@@ -148,6 +164,23 @@ class Observations:
             np.copyto(distribution[(..., *maps.region)], shares, where=owners[maps.region] == part)
         distribution[0] = np.maximum(1 - distribution[1:].sum(0), 0)
         return distribution
+
+    def to_supervision(self) -> Any:
+        """As `supervision.Detections`. Class ids index `class_names`; the rest is in `data`."""
+        try:
+            from supervision import Detections
+        except ModuleNotFoundError as error:
+            raise SurehandError("This needs supervision. Run: pip install supervision") from error
+        masks = np.zeros((len(self), *self.image_size), bool)
+        for frame, maps in zip(masks, self.maps, strict=True):
+            frame[maps.region] = maps.mask
+        data: dict[str, Any] = {
+            "class_name": np.array(self.names, str),
+            "support": self.support.copy(),
+            "aleatoric": self.mean_aleatoric,
+            "epistemic": self.mean_epistemic,
+        }
+        return Detections(self.boxes.copy(), masks, self.scores, self.labels, data=data)
 
     def _pasted(self, part: int, values: Any) -> Any:
         frame = np.zeros(self.image_size, values.dtype)

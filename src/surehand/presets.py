@@ -32,7 +32,7 @@ class Preset:
 
 PRESETS = {
     "live": Preset(
-        "mobilenetv3_large_100.ra_in1k", "imagenet", 448, "fc-m", 0.2, 140, 8, {"quick": 4e-3}
+        "mobilenetv3_large_100.ra_in1k", "imagenet", 448, "fc-m", 0.3, 140, 8, {"quick": 4e-3}
     ),
     # 1066 gives a 4:3 photo the 800-pixel shorter side that Mask R-CNN is usually run at.
     "r50": Preset(

@@ -27,16 +27,29 @@ class Resampler:
         turned = _read_rows(maps.transpose(0, 2, 1), self.columns, self.across)
         return _read_rows(turned.transpose(0, 2, 1), self.rows, self.down)
 
-    def exceeds(self, level: float, maps: Floats, rows: Ints, columns: Ints) -> Bools:
-        """(P, n) whether maps (n, h, w) over one window are above `level`, at P grid points."""
-        by_cell = np.ascontiguousarray(maps.reshape(len(maps), -1).T)
-        cells = self.rows.take(rows, 2) * maps.shape[2] + self.columns[:, 0].take(columns, 1)
-        weights = self.down.take(rows, 2) * self.across[:, 0].take(columns, 1)
-        above = np.empty((len(rows), len(maps)), bool)
-        for start in range(0, len(rows), POINTS_AT_ONCE):
+    def single(self, values: Floats) -> Floats:
+        """One map (h, w), on a grid inside its window. Quicker than `grid` when scaling up."""
+        wide = np.einsum("ykx,kx->yx", values.take(self.columns[:, 0], 1), self.across[:, 0])
+        rises = wide.take(np.arange(1, len(wide) + 1), 0, mode="clip") - wide
+        scaled = rises.take(self.rows[0, 0], 0)
+        scaled *= self.down[1, 0, :, None]
+        scaled += wide.take(self.rows[0, 0], 0)
+        return scaled
+
+    def exceeds(self, level: float, maps: Floats, points: Ints) -> Bools:
+        """(n, P) whether maps (n, h, w) over one window are above `level`, at P grid points."""
+        flat, width = maps.reshape(len(maps), -1), self.columns.shape[2]
+        above = np.empty((len(maps), len(points)), bool)
+        for start in range(0, len(points), POINTS_AT_ONCE):
             run = slice(start, start + POINTS_AT_ONCE)
-            corners = by_cell.take(cells[..., run], axis=0)
-            np.greater(np.einsum("ijp,ijpn->pn", weights[..., run], corners), level, out=above[run])
+            rows = points[run] // width
+            columns = points[run] - rows * width
+            cells = self.rows.take(rows, 2) * maps.shape[2] + self.columns[:, 0].take(columns, 1)
+            weights = self.down.take(rows, 2) * self.across[:, 0].take(columns, 1)
+            corners = flat.take(cells.reshape(4, -1), 1)
+            np.greater(
+                np.einsum("nkp,kp->np", corners, weights.reshape(4, -1)), level, out=above[:, run]
+            )
         return above
 
 

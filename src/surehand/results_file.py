@@ -11,10 +11,11 @@ from pycocotools import mask as coco_mask
 from surehand.datasets import Dataset, Photo
 from surehand.datasets.coco import segmentation_rle
 from surehand.datasets.collecting import class_key
-from surehand.datasets.photos import Rle, decode_mask, encode_mask
+from surehand.datasets.photos import Rle, decode_mask, encode_window
 from surehand.detections import Detection
 from surehand.errors import SurehandError, reading
 from surehand.files import read_json
+from surehand.grasping.candidates import Grasp
 from surehand.merging import MergeRules, merge
 from surehand.observations import Observations
 
@@ -22,32 +23,30 @@ ONE_PASS = MergeRules(min_iou=1)  # no two detections are merged
 
 
 def result_entries(
-    seen: Observations, image_id: int, file_name: str, category_ids: Sequence[int]
+    seen: Observations,
+    grasps: Sequence[Grasp],
+    image_id: int,
+    file_name: str,
+    category_ids: Sequence[int],
 ) -> list[dict[str, Any]]:
-    columns = (
-        seen.labels,
-        seen.scores,
-        seen.boxes,
-        seen.support,
-        seen.mean_aleatoric,
-        seen.mean_epistemic,
-    )
-    rows = zip(*(column.tolist() for column in columns), strict=True)
-    return [
-        {
-            "image_id": image_id,
-            "file_name": file_name,
-            "category_id": category_ids[label - 1],
-            "category_name": seen.class_names[label],
-            "score": score,
-            "bbox": [round(value, 2) for value in (x1, y1, x2 - x1, y2 - y1)],
-            "segmentation": encode_mask(seen.mask(part)),
-            "support": support,
-            "aleatoric": aleatoric,
-            "epistemic": epistemic,
-        }
-        for part, (label, score, (x1, y1, x2, y2), support, aleatoric, epistemic) in enumerate(rows)
-    ]
+    entries, by_part = [], {grasp.part: grasp.as_dict() for grasp in grasps}
+    for part, row in enumerate(seen.as_rows()):
+        x1, y1, x2, y2 = row.pop("box")
+        entries.append(
+            {
+                "image_id": image_id,
+                "file_name": file_name,
+                "category_id": category_ids[seen.labels[part] - 1],
+                "category_name": row.pop("name"),
+                "bbox": [x1, y1, round(x2 - x1, 2), round(y2 - y1, 2)],
+                "segmentation": encode_window(
+                    seen.maps[part].mask, seen.maps[part].region, seen.image_size
+                ),
+                **row,
+                "grasp": by_part.get(part),
+            }
+        )
+    return entries
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from surehand.arrays import Bools, Floats
-from surehand.datasets.photos import Part, Photo, Rle, encode_mask
+from surehand.datasets.photos import Part, Photo, Rle, encode_window
 from surehand.metrics import MaskQuality, Reliability, pmq, reliability, sparsification, weighted_f
 from surehand.metrics.sparsification import area_between
 from surehand.metrics.weighted_fmeasure import Edge
@@ -46,7 +46,14 @@ def score_photo(photo: Photo, seen: Observations, edge: Edge = "zero") -> PhotoS
     """Scores a finished prediction. The photo's labels must index the prediction's classes."""
     masks, labels, ignored = photo.masks(), photo.labels(), photo.ignored()
     parts = range(len(seen))
-    found = [(int(seen.labels[i]), float(seen.scores[i]), encode_mask(seen.mask(i))) for i in parts]
+    found = [
+        (
+            int(seen.labels[i]),
+            float(seen.scores[i]),
+            encode_window(maps.mask, maps.region, photo.size),
+        )
+        for i, maps in enumerate(seen.maps)
+    ]
     if ignored is not None:
         ignored = ignored & ~masks.any(0)
         seen = _outside(seen, ignored)

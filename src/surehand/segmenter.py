@@ -1,31 +1,52 @@
 """Loading a model, and segmenting with it."""
 
+import logging
 import os
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from surehand.alignment import aligned
 from surehand.arrays import Pixels
 from surehand.detections import Stack
 from surehand.engines.live import LiveEngine
 from surehand.engines.onnx_graph import OnnxGraph
-from surehand.errors import SurehandError, needs_torch
+from surehand.errors import SurehandError, needs_extra
+from surehand.files import digest
+from surehand.grasping.candidates import Grasp, GraspRules, find_grasps
+from surehand.grasping.poses import Intrinsics
+from surehand.grasping.safe_region import UNCALIBRATED_THRESHOLD, Calibration, graspable_names
 from surehand.images import ImageSource, read_image
-from surehand.merging import observe
-from surehand.model_folder import BUNDLED_MODEL, HEADS_FILE, TRUNK_FILE, ModelConfig
+from surehand.merging import Merged, observe
+from surehand.model_folder import (
+    BUNDLED_MODEL,
+    CALIBRATION_FILE,
+    HEADS_FILE,
+    TRUNK_FILE,
+    WEIGHTS_FILE,
+    ModelConfig,
+    locate,
+)
 from surehand.observations import Observations
 
+log = logging.getLogger(__name__)
+
 DEFAULT_SAMPLES, MOST_SAMPLES = 24, 256
+TORCH_ENGINE_NEEDS = ("timm", "torchvision", "onnx", "onnxscript")
 
 Folder = str | os.PathLike[str]
 
 
 class Engine(Protocol):
     config: ModelConfig
+    device: str  # "cpu" or "cuda"
     stacks_are_aligned: bool  # each stack has one window, and holds all samples of its part
 
     def sample(self, rgb: Pixels, samples: int, rng: np.random.Generator | None) -> list[Stack]:
@@ -49,7 +70,9 @@ class Samples:
 class Segmenter:
     """One network, or an ensemble of several with the same classes. Get one from `load`."""
 
-    def __init__(self, engines: Sequence[Engine]) -> None:
+    def __init__(self, engines: Sequence[Engine], folders: Sequence[Path] = ()) -> None:
+        self.folders = folders
+        self._warned = False
         self.engines, self.config = engines, engines[0].config
         self.class_names, self.rules = self.config.class_names, self.config.merging
         for engine in engines:
@@ -58,6 +81,30 @@ class Segmenter:
                     "An ensemble's models need the same classes in the same order, but one has "
                     f"{self.class_names[1:]} and another {engine.config.class_names[1:]}."
                 )
+
+    @cached_property
+    def identity(self) -> str:
+        """A hash of the weights. Forecasters and calibrations record the one they were made for."""
+        return f"surehand:{digest(folder / WEIGHTS_FILE for folder in self.folders)}"
+
+    @cached_property
+    def calibration(self) -> Calibration | None:
+        """The one in the model's folder, unless another was assigned or given to `load`."""
+        paths = [folder / CALIBRATION_FILE for folder in self.folders]
+        return self.checked(paths[0]) if len(paths) == 1 and paths[0].exists() else None
+
+    @property
+    def device(self) -> str:
+        return self.engines[0].device
+
+    @property
+    def graspable(self) -> tuple[str, ...]:
+        return self.calibration.graspable if self.calibration else graspable_names(self.class_names)
+
+    @property
+    def trained_on(self) -> list[str]:
+        """The fingerprints of the labels that it was trained on."""
+        return [each.config.training.get("settings", {}).get("labels") for each in self.engines]
 
     @property
     def has_dropout(self) -> bool:
@@ -93,10 +140,49 @@ class Segmenter:
 
     def merge(self, samples: Samples) -> Observations:
         """The second half of `segment`."""
+        return self.cluster(samples).finished()
+
+    def cluster(self, samples: Samples) -> Merged:
         confident = self.rules.confident(samples.stacks)
         ready = len(self.engines) == 1 and self.engines[0].stacks_are_aligned
         stacks = confident if ready else aligned(confident, samples.image_size)
         return observe(stacks, samples.count, self.class_names, samples.image_size, self.rules)
+
+    def grasps(
+        self,
+        seen: Observations | Merged,
+        rules: GraspRules | None = None,
+        depth: NDArray[Any] | None = None,
+        intrinsics: Intrinsics | None = None,
+    ) -> list[Grasp]:
+        """Where a gripper could take each graspable part, best first.
+
+        Args:
+            seen: This model's result for an image.
+            rules: The gripper's opening, the workspace, and the kind of tool that is wanted.
+            depth: (H, W), aligned to the image: uint16 millimetres or float metres. 0 and NaN
+                are holes. With `intrinsics`, it gives each grasp a pose.
+        """
+        calibration = self.calibration
+        promised = calibration is not None and calibration.samples == seen.samples
+        if self.graspable and not promised and not self._warned:
+            self._warned = True
+            log.warning(
+                "This model is not calibrated for %d samples, so its grasps carry no promise. "
+                "Run `surehand calibrate`.",
+                seen.samples,
+            )
+        threshold = calibration.threshold if calibration else UNCALIBRATED_THRESHOLD
+        return find_grasps(
+            seen, threshold, self.graspable, rules or GraspRules(), depth, intrinsics
+        )
+
+    def checked(self, path: Path) -> Calibration:
+        """Reads a calibration, and refuses one that was made for other weights."""
+        calibration = Calibration.read(path)
+        if calibration.model != self.identity:
+            raise SurehandError(f"{path} is for other weights. Run `surehand calibrate` again.")
+        return calibration
 
     def shares(self, samples: int | None) -> list[int]:
         """How many passes each member makes. Refuses a number that the model cannot give."""
@@ -119,24 +205,44 @@ class Segmenter:
         return shares
 
 
-def load(model: Folder | Sequence[Folder] | None = None, threads: int | None = None) -> Segmenter:
-    """Loads the bundled hand-tool model, a model folder, or a list of folders as an ensemble.
+def load(
+    model: Folder | Sequence[Folder] | None = None,
+    threads: int | None = None,
+    calibration: Folder | None = None,
+) -> Segmenter:
+    """Loads the bundled hand-tool model, a folder or a Hub id, or a list of them as an ensemble.
 
-    `threads` caps the cores that ONNX Runtime uses for a `live` model.
+    `threads` caps the cores that ONNX Runtime uses for a `live` model. `calibration` is a file from
+    `surehand calibrate`, to use in place of the model's own.
     """
     if model is None:
         model = BUNDLED_MODEL
+    if threads is not None and not 1 <= threads <= 1024:
+        raise SurehandError(f"threads must be 1 or more, not {threads}.")
     folders = [model] if isinstance(model, str | os.PathLike) else model
     if not folders:
         raise SurehandError("An ensemble needs at least one model folder.")
-    return Segmenter([_engine(Path(folder), threads) for folder in folders])
+    paths = [locate(folder) for folder in folders]
+    segmenter = Segmenter([_engine(path, threads) for path in paths], paths)
+    if calibration is not None:
+        segmenter.calibration = segmenter.checked(Path(calibration))
+    return segmenter
+
+
+def _torch_has_gpu() -> bool:
+    """Only if the program has imported torch already, since the import takes seconds."""
+    torch = sys.modules.get("torch")
+    return (
+        torch is not None and torch.cuda.is_available() and all(map(find_spec, TORCH_ENGINE_NEEDS))
+    )
 
 
 def _engine(folder: Path, threads: int | None) -> Engine:
     config = ModelConfig.read(folder)
     if config.preset == "live":
         trunk, heads = (OnnxGraph(folder / name, threads) for name in (TRUNK_FILE, HEADS_FILE))
-        return LiveEngine(config, trunk, heads)
-    with needs_torch(f"The {config.preset} model in {folder}"):
+        if trunk.device == "cuda" or not _torch_has_gpu():
+            return LiveEngine(config, trunk, heads, trunk.device)
+    with needs_extra(f"The {config.preset} model in {folder}"):
         from surehand.network.storage import load_engine
     return load_engine(folder, config)

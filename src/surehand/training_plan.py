@@ -128,6 +128,11 @@ def run_settings(options: TrainingOptions, data: Dataset) -> dict[str, Any]:
     return asdict(options) | names | {"labels": data.fingerprint(), "processes": world_size()}
 
 
+def former_settings(before: dict[str, Any], now: dict[str, Any]) -> str:
+    """Those that differ from `now`, as they were; empty if none does."""
+    return ", ".join(f"{name} {before.get(name)}" for name in now if now[name] != before.get(name))
+
+
 def _start(init: str | None) -> str | Path | None:
     if init is None or init in NAMED_STARTS:
         return init

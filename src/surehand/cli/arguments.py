@@ -3,80 +3,85 @@
 from argparse import ArgumentParser
 from pathlib import Path
 
-from surehand.presets import DROPOUT_SITES, PRESETS
+from surehand.cli import forecast_arguments, robot_arguments, training_arguments
+from surehand.cli.common_arguments import (
+    add_commands,
+    data_options,
+    exif_option,
+    grasp_options,
+    json_option,
+    model_options,
+    out_option,
+    seed_option,
+)
 
 
 def make_parser() -> ArgumentParser:
     parser = ArgumentParser(
         prog="surehand", description="Robot perception that knows when it may be wrong."
     )
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, summary, add_options in (
+    add_commands(
+        parser,
+        "command",
         ("demo", "draw a bench of tools, segment it and save the picture", _demo),
-        ("segment", "find parts and their uncertainty in images", _segment),
-        ("train", "train a model on labelled photos", _train),
+        ("segment", "find parts, their uncertainty and grasps in images", _segment),
+        (
+            "watch",
+            "follow a video, camera or bag: verdicts, tracks and grasps",
+            robot_arguments.watch,
+        ),
+        ("ros", "do the same as a ROS 2 node", robot_arguments.ros),
+        (
+            "forecast",
+            "forecast the confidence that a detector will lose",
+            forecast_arguments.forecast,
+        ),
+        ("train", "train a model on labelled photos", training_arguments.train),
+        ("calibrate", "set how sure a pixel must be to be grasped", robot_arguments.calibrate),
         ("evaluate", "score a model, or another model's results, on labelled photos", _evaluate),
-        ("study", "compare dropout sites and sample counts, as the paper does", _study),
-    ):
-        add_options(commands.add_parser(name, help=summary, description=f"{summary.capitalize()}."))
+        (
+            "study",
+            "compare dropout sites and sample counts, as the paper does",
+            training_arguments.study,
+        ),
+        ("benchmark", "time a model on this machine", _benchmark),
+    )
     return parser
 
 
 def _demo(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--out", type=Path, default=Path("out"), metavar="DIR", help="for demo.png (default: out)")
-    add("--seed", type=int, default=0, metavar="N", help="another seed draws another bench")
-
-
-def _sampling(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "--model",
-        action="append",
-        metavar="M",
-        help="a model folder; repeat it for an ensemble (default: the bundled hand-tool model)",
-    )
-    add(
-        "--samples",
-        type=int,
-        metavar="N",
-        help="Monte Carlo samples; 1 turns dropout off (default: 24)",
-    )
-    add("--seed", type=int, default=0, metavar="N", help="of the dropout noise (default: 0)")
-    _exif(parser)
-
-
-def _exif(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--ignore-exif", action="store_true", help="do not turn photos as their EXIF tags say"
-    )
-
-
-def _data(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "data", type=Path, metavar="DATA", help="a COCO, YOLO-seg, labelme, IIT-AFF or UMD folder"
-    )
+    out_option(parser, "demo.png")
+    seed_option(parser, "the bench that is drawn")
 
 
 def _segment(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("sources", type=Path, nargs="+", metavar="SOURCE", help="image files or folders")
-    add(
-        "--out",
-        type=Path,
-        default=Path("out"),
-        metavar="DIR",
-        help="for the pictures and results.json (default: out)",
-    )
+    out_option(parser, "the pictures and results.json")
+    add("--no-pictures", dest="pictures", action="store_false", help="write only results.json")
     add("--labelme", action="store_true", help="also write labelme files, to correct and train on")
-    _sampling(parser)
+    add(
+        "--most-uncertain",
+        action="store_true",
+        help="list the images by epistemic uncertainty, the best worth labelling first",
+    )
+    model_options(parser)
+    exif_option(parser)
+    add = grasp_options(parser).add_argument
+    add(
+        "--depth",
+        type=Path,
+        metavar="FILE",
+        help="one image's aligned depth: 16-bit PNG, or float TIFF",
+    )
+    add("--intrinsics", type=float, nargs=4, metavar=("FX", "FY", "CX", "CY"), help="for --depth")
 
 
 def _evaluate(parser: ArgumentParser) -> None:
-    _data(parser)
+    data_options(parser)
     add = parser.add_argument
     add("--results", type=Path, metavar="FILE", help="score a COCO results file instead of a model")
-    add("--json", action="store_true", help="print one JSON object instead of tables")
+    json_option(parser)
     add("--report", type=Path, metavar="FILE", help="also write a self-contained HTML page")
     add(
         "--edge",
@@ -84,108 +89,13 @@ def _evaluate(parser: ArgumentParser) -> None:
         default="zero",
         help="padding in weighted F (default: zero)",
     )
-    _sampling(parser)
+    model_options(parser)
 
 
-def _training(parser: ArgumentParser, preset: str) -> None:
-    _data(parser)
-    _exif(parser)
-    add = parser.add_argument_group("network").add_argument
-    add("--preset", choices=PRESETS, help=f"default: {preset}, or that of the --init model")
-    add(
-        "--init",
-        metavar="START",
-        help="imagenet, coco, bundled, random, a weights file or a model folder",
-    )
-    add("--backbone", metavar="NAME", help="a timm model to use instead of the preset's")
-    add(
-        "--input-size", type=int, metavar="PIXELS", help="the longer side that images are scaled to"
-    )
-    add("--narrow", action="store_true", help="small heads for r50 and rx101, to train on a CPU")
-    add = parser.add_argument_group("training").add_argument
-    add("--minutes", type=float, metavar="N", help="the time to train a model for")
-    add(
-        "--epochs", type=float, metavar="N", help="the passes over the data (default: the preset's)"
-    )
-    add(
-        "--backgrounds",
-        metavar="DIR",
-        help="photos without parts: pasted onto, and used as negatives",
-    )
-    add("--batch-size", type=int, metavar="N", help="images per step in each process")
-    add("--learning-rate", type=float, metavar="RATE", help="the peak rate")
-    add(
-        "--recipe",
-        choices=("paper", "quick"),
-        help="default: paper from a trained detector's weights file or COCO, else quick",
-    )
-
-
-def _train(parser: ArgumentParser) -> None:
+def _benchmark(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--out", type=Path, required=True, metavar="MODEL", help="the model folder to write")
-    add("--resume", action="store_true", help="go on from the last checkpoint, if there is one")
-    add(
-        "--overwrite",
-        action="store_true",
-        help="replace the model at --out once the new one is done",
-    )
-    add("--dropout", choices=DROPOUT_SITES, help="the sites (default: fc-m for live, else enc-fc)")
-    add("--dropout-rate", type=float, metavar="RATE", help="default: 0.2 for live, else 0.5")
-    add(
-        "--validation",
-        type=float,
-        default=0.1,
-        metavar="SHARE",
-        help="photos to hold out if the data has no validation split (default: 0.1)",
-    )
-    add(
-        "--seed",
-        type=int,
-        default=0,
-        metavar="N",
-        help="of the weights and augmentation (default: 0)",
-    )
-    _training(parser, "live")
-
-
-def _study(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "--out",
-        type=Path,
-        required=True,
-        metavar="DIR",
-        help="for models, tables and pictures; a rerun goes on from what is there",
-    )
-    add(
-        "--dropout",
-        dest="sites",
-        nargs="+",
-        choices=DROPOUT_SITES,
-        metavar="SITES",
-        help=f"any of {', '.join(DROPOUT_SITES)} (default: all)",
-    )
-    add(
-        "--rates",
-        type=float,
-        nargs="+",
-        metavar="RATE",
-        help="dropout rates to try (default: the preset's)",
-    )
-    add(
-        "--seeds",
-        type=int,
-        nargs="+",
-        default=[0],
-        metavar="N",
-        help="train once with each (default: 0)",
-    )
-    add(
-        "--samples",
-        type=int,
-        default=24,
-        metavar="N",
-        help="the most Monte Carlo samples (default: 24)",
-    )
-    _training(parser, "r50")
+    add("sources", type=Path, nargs="*", metavar="SOURCE", help="images (default: drawn benches)")
+    add("--seconds", type=float, default=6.0, metavar="N", help="to spend in all (default: 6)")
+    add("--threads", type=int, metavar="N", help="the most cores to use (default: all)")
+    json_option(parser)
+    model_options(parser)

@@ -13,8 +13,9 @@ def run(arguments: Namespace) -> int:
     if arguments.seed < 0:
         raise SurehandError(f"--seed must be 0 or more, not {arguments.seed}.")
     rgb, path = draw_scene(arguments.seed).pixels, arguments.out / "demo.png"
-    seen = load().segment(rgb)
-    save_picture(draw(rgb, seen), path)
+    model = load()
+    seen = model.segment(rgb)
+    save_picture(draw(rgb, seen, model.grasps(seen)), path)
     columns = zip(seen.names, seen.scores, seen.mean_aleatoric, seen.mean_epistemic, strict=True)
     rows = [
         [name, f"{score:.2f}", *(f"{v:.4f}" for v in variances)]

@@ -1,16 +1,23 @@
 """`surehand segment`."""
 
 import logging
+import sys
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
+from surehand.arrays import Pixels
+from surehand.cli.choices import grasp_rules
 from surehand.datasets.labelme import as_labelme
 from surehand.errors import SurehandError
 from surehand.files import read_json, write_json
-from surehand.images import images_under, read_image
+from surehand.grasping.poses import Intrinsics
+from surehand.images import images_under, read_depth, read_image
 from surehand.observations import Observations
 from surehand.reports.picture import draw, is_own_picture, save_picture
 from surehand.results_file import result_entries
@@ -27,34 +34,66 @@ class Job:
 
 
 def run(arguments: Namespace) -> int:
-    model, results_path = load(arguments.model), arguments.out / "results.json"
+    model = load(arguments.model, calibration=arguments.calibration)
     model.shares(arguments.samples)  # refuses a bad number once, not for each image
+    results_path, rules = (
+        arguments.out / "results.json",
+        grasp_rules(arguments, bool(arguments.depth)),
+    )
     _check_replaceable(results_path)
     jobs, failures = _jobs(arguments.sources)
+    if arguments.depth and (len(jobs) > 1 or not arguments.intrinsics):
+        raise SurehandError("--depth goes with one image, and with --intrinsics.")
+    depth = (
+        (read_depth(arguments.depth), Intrinsics(*arguments.intrinsics)) if arguments.depth else ()
+    )
     entries: list[dict[str, Any]] = []
-    done = 0
+    doubts: dict[Job, float] = {}
     try:
-        for image_id, job in enumerate(jobs, 1):
+        for image_id, (job, reading) in enumerate(_read_ahead(jobs, not arguments.ignore_exif), 1):
+            picture = arguments.out / f"{job.stem}.png"
             try:
-                rgb = read_image(job.path, exif=not arguments.ignore_exif)
+                rgb = reading.result()
                 seen = model.segment(rgb, arguments.samples, arguments.seed)
-                save_picture(draw(rgb, seen), arguments.out / f"{job.stem}.png")
+                grasps = model.grasps(seen, rules, *depth)
+                if arguments.pictures:
+                    save_picture(draw(rgb, seen, grasps), picture)
             except SurehandError as error:
                 log.error("surehand: %s", error)
                 failures += 1
                 continue
-            entries += result_entries(seen, image_id, job.file_name, model.config.category_ids)
-            done += 1
+            entries += result_entries(
+                seen, grasps, image_id, job.file_name, model.config.category_ids
+            )
+            doubts[job] = seen.doubt if arguments.most_uncertain else 0
             if arguments.labelme:
                 _write_labelme(seen, job, arguments.out / "labelme")
             counts = ", ".join(f"{count} {name}" for name, count in Counter(seen.names).items())
-            print(f"{job.path}: {counts or 'no parts'} -> {arguments.out / job.stem}.png")
-    finally:  # what was finished is kept, after Ctrl-C too
-        if done:
-            write_json(results_path, entries, indent=None)
+            line = f"{job.path}: {counts or 'no parts'}" + f" -> {picture}" * arguments.pictures
+            print(line, file=sys.stderr if arguments.most_uncertain else sys.stdout)
+    except KeyboardInterrupt:
+        # What was finished is kept, but not in place of an earlier run's whole result.
+        if doubts:
+            stopped = (
+                results_path.with_suffix(".partial.json") if results_path.exists() else results_path
+            )
+            write_json(stopped, entries, indent=None)
+        raise
+    if doubts:
+        write_json(results_path, entries, indent=None)
+    if arguments.most_uncertain:
+        for job in sorted(doubts, key=doubts.__getitem__, reverse=True):
+            print(f"{doubts[job]:.4f}\t{job.path}")
     if failures:
-        log.error("surehand: %d failed, %d done.", failures, done)
+        log.error("surehand: %d failed, %d done.", failures, len(doubts))
     return int(failures > 0)
+
+
+def _read_ahead(jobs: list[Job], exif: bool) -> Iterator[tuple[Job, "Future[Pixels]"]]:
+    """Decodes the next image while this one is segmented."""
+    with ThreadPoolExecutor(1) as reader:
+        started = chain((reader.submit(read_image, job.path, exif) for job in jobs), [Future()])
+        yield from zip(jobs, (now for now, _ in pairwise(started)), strict=True)
 
 
 def _jobs(sources: list[Path]) -> tuple[list[Job], int]:

@@ -5,7 +5,7 @@ from argparse import Namespace
 from dataclasses import fields
 
 from surehand.datasets import read_dataset
-from surehand.errors import needs_torch
+from surehand.errors import needs_extra
 from surehand.training_plan import TrainingOptions
 
 log = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ def training_options(arguments: Namespace) -> TrainingOptions:
 def run(arguments: Namespace) -> int:
     options = training_options(arguments)
     data = read_dataset(arguments.data, exif=not arguments.ignore_exif)
-    with needs_torch("Training"):
+    with needs_extra("Training"):
         from surehand.network.training import train
     train(data, arguments.out, options, arguments.resume, arguments.overwrite)
     log.info("Done. Try it with: surehand segment PHOTO --model %s", arguments.out)

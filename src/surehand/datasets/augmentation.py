@@ -12,8 +12,8 @@ from surehand.arrays import Floats, Ints, Pixels
 from surehand.datasets.photos import Photo
 from surehand.images import read_image, resized
 
-NEGATIVE_SHARE = 0.05  # scenes with a background and nothing else
-BACKGROUND_SHARE = 0.3  # scenes of objects pasted onto a background
+NEGATIVE_SHARE = 0.08  # scenes with a background and nothing else
+BACKGROUND_SHARE = 0.27  # scenes of objects pasted onto a background
 EXTRA_OBJECT_SHARE = 0.5  # of the photos, those that get more objects pasted in
 LEAST_VISIBLE = 0.25  # a part with less than this share in view loses its label
 LEAST_AREA = 6  # pixels
@@ -97,9 +97,9 @@ class Augmenter:
         path = self.backgrounds[int(rng.integers(len(self.backgrounds)))]
         layer = Layer.unlabelled(self._background_at(path))
         # A close zoom turns a cluttered room into something like a table top.
-        scale = max(size) / min(layer.pixels.shape[:2]) * _log_uniform(0.8, 4, rng)
+        scale = max(size) / min(layer.pixels.shape[:2]) * _log_uniform(0.55, 3.5, rng)
         centre = rng.uniform(0.3, 0.7, 2) * layer.pixels.shape[1::-1]
-        placing = _placing(centre, np.array(size[::-1]) / 2, scale, rng.uniform(0, 360), rng)
+        placing = _placing(centre, np.array(size[::-1]) / 2, scale, _angle(rng), rng)
         return _warp(layer.pixels, placing, size, cv2.BORDER_REFLECT)
 
 
@@ -166,7 +166,7 @@ def _reframe(layer: Layer, size: tuple[int, int], rng: np.random.Generator) -> L
     extent = np.array(layer.pixels.shape[1::-1])
     longest = max((max(cv2.boundingRect(mask)[2:]) for mask in layer.masks), default=0)
     zoom = (
-        _log_uniform(0.9, 1.9, rng) if longest < extent.max() / 4 else _log_uniform(0.68, 1.25, rng)
+        _log_uniform(0.8, 1.7, rng) if longest < extent.max() / 4 else _log_uniform(0.7, 1.3, rng)
     )
     layer = layer.scaled(zoom * max(size) / extent.max())
     extent = np.array(layer.pixels.shape[1::-1])
@@ -223,10 +223,12 @@ def _recolour(pixels: Pixels, rng: np.random.Generator) -> Pixels:
 
 
 def _degrade(pixels: Pixels, rng: np.random.Generator) -> Pixels:
-    """What cheap cameras add: blur, noise and compression."""
+    """What cheap cameras add: blur, dimness, noise and compression."""
     if rng.random() < 0.15:
         sigmas = rng.uniform(0.3, 1.5, 2)
         pixels = cv2.GaussianBlur(pixels, (0, 0), sigmaX=sigmas[0], sigmaY=sigmas[1])
+    if rng.random() < 0.06:
+        pixels = cv2.convertScaleAbs(pixels, alpha=rng.uniform(0.2, 0.6))
     if rng.random() < 0.15:
         noise = rng.standard_normal(pixels.shape, np.float32) * rng.uniform(2, 12)
         pixels = (pixels + noise).clip(0, 255).astype(np.uint8)

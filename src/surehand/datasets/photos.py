@@ -10,6 +10,7 @@ import numpy as np
 from pycocotools import mask as coco_mask
 
 from surehand.arrays import Bools, Ints, Pixels
+from surehand.boxes import Region
 from surehand.errors import SurehandError
 from surehand.images import read_image
 
@@ -17,7 +18,21 @@ Rle = dict[str, Any]  # COCO run-length code: {"size": [height, width], "counts"
 
 
 def encode_mask(mask: Bools) -> Rle:
-    return as_text(coco_mask.encode(np.asfortranarray(mask, np.uint8)))
+    return encode_window(mask, (slice(0, None), slice(0, None)), (mask.shape[0], mask.shape[1]))
+
+
+def encode_window(mask: Bools, region: Region, size: tuple[int, int]) -> Rle:
+    """The code of a frame that is empty but for `mask` at `region`. The frame is never built."""
+    columns, rows = np.divmod(
+        np.flatnonzero(np.diff(mask.T, prepend=False, append=False)), len(mask) + 1
+    )
+    changes, repeats = np.unique(
+        (columns + region[1].start) * size[0] + rows + region[0].start, return_counts=True
+    )
+    # A run that ends one column and starts the next is one run.
+    edges = changes[(repeats == 1) & (changes < size[0] * size[1])]
+    runs = np.diff(edges, prepend=0, append=size[0] * size[1]).tolist()
+    return as_text(coco_mask.frPyObjects({"size": size, "counts": runs}, *size))
 
 
 def as_text(rle: Rle) -> Rle:

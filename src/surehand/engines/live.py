@@ -21,8 +21,8 @@ MOST_PROPOSALS = 100
 class LiveEngine:
     stacks_are_aligned = True  # all samples of a candidate share its window
 
-    def __init__(self, config: ModelConfig, trunk: Graph, heads: Graph) -> None:
-        self.config, self.trunk, self.heads = config, trunk, heads
+    def __init__(self, config: ModelConfig, trunk: Graph, heads: Graph, device: str) -> None:
+        self.config, self.trunk, self.heads, self.device = config, trunk, heads, device
 
     def sample(self, rgb: Pixels, samples: int, rng: np.random.Generator | None) -> list[Stack]:
         padded, (height, width) = network_input(rgb, self.config.input_size)

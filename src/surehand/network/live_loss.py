@@ -1,5 +1,6 @@
 """What the `live` network is trained to do."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,7 +24,9 @@ from surehand.network.live import (
 
 MOST_CANDIDATES = 10  # per image: the trunk's own, and as many again made from true boxes
 MOST_MASKS = 5  # per image, on average over a batch
-MATCH_IOU = 0.5
+MATCH_IOU, STRAY_IOU = 0.5, 0.05  # with a true box: enough to be that part, too little to be any
+SAMPLES = 8  # per candidate
+STRAY_AREA = 1200  # cells that an empty mask's loss is divided by, in place of a part's area
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Candidates:
     owners: Tensor  # (N,) image in the batch
     boxes: Tensor  # (N, 4)
     labels: Tensor  # (N,) 0 where no part matches
+    strays: Tensor  # (N,) true where the box is far from every part
     masks: Tensor  # (N, 64, 64) the nearest part, over the box's window
 
 
@@ -47,19 +51,23 @@ def live_losses(network: LiveNetwork, batch: Batch, rng: np.random.Generator) ->
     # RoIAlign crashes on a NaN box. The box loss above has already recorded any.
     maps = maps._replace(cell_boxes=maps.cell_boxes.detach().nan_to_num())
     chosen = _candidates(logits.detach(), maps.cell_boxes, batch.targets, rng)
-    noise = torch.from_numpy(live_noise(rng, len(chosen.boxes), network.dropout_rate))
-    noise = noise[:, None].to(logits.device)
+    noise = torch.from_numpy(live_noise(rng, len(chosen.boxes) * SAMPLES, network.dropout_rate))
+    noise = noise.unflatten(0, (-1, SAMPLES)).to(logits.device)
     near, far, summary = network.heads.encode(maps, chosen.owners, chosen.boxes)
-    class_logits = network.heads.class_logits(summary, noise)[:, 0]
-    class_loss = functional.cross_entropy(class_logits, chosen.labels)
+    # The losses judge the mean of the samples, which is what users get. Judging each sample by
+    # itself would teach the network to ignore its dropout, and leave no epistemic variance.
+    class_logs = network.heads.class_logits(summary, noise).log_softmax(-1)
+    class_loss = functional.nll_loss(class_logs.logsumexp(1) - math.log(SAMPLES), chosen.labels)
 
-    # Batch norm needs input even when no part matches, so a lone negative stands in, unweighted.
-    matched = np.flatnonzero(chosen.labels.cpu().numpy())
-    some = rng.permutation(matched)[: MOST_MASKS * len(batch.targets)].tolist() or [0]
+    # Strays learn empty masks, so that the samples disagree on what only looks like a part.
+    matched, strays = (np.flatnonzero(x.cpu().numpy()) for x in (chosen.labels, chosen.strays))
+    some = rng.permutation(matched)[: MOST_MASKS * len(batch.targets)].tolist()
+    # Batch norm needs input, so the first candidate stands in when there is nothing else.
+    some = some + rng.permutation(strays)[: len(batch.targets) // 2 + 1].tolist() or [0]
     mask_logits = network.heads.mask_logits(
         near[some], far[some], maps.fine, chosen.owners[some], chosen.boxes[some], noise[some]
     )
-    mask_loss = _mask_loss(mask_logits[:, 0], chosen.masks[some]) * min(len(matched), 1)
+    mask_loss = _mask_loss(mask_logits, chosen.masks[some], chosen.strays[some])
     return {
         "score": 3 * score_loss,
         "box": 2 * box_loss,
@@ -115,18 +123,22 @@ def _candidates(
         boxes = torch.from_numpy(np.concatenate([proposed, shaken])).to(logits)
         owners = torch.full((len(boxes),), image, device=boxes.device)
         labels, masks = torch.zeros_like(owners), boxes.new_zeros(len(boxes), MASK_SIZE, MASK_SIZE)
+        ious = boxes.new_zeros(len(boxes))
         if len(target.labels):
             ious, nearest = box_iou(boxes, target.boxes).max(1)
             labels = target.labels[nearest] * (ious >= MATCH_IOU)
             masks = crop(target.masks[:, None], nearest, mask_windows(boxes), MASK_SIZE, 1, 2)[:, 0]
-        found.append((owners, boxes, labels, masks))
+        strays = ious < STRAY_IOU
+        found.append((owners, boxes, labels, strays, masks * ~strays[:, None, None]))
     return Candidates(*(torch.cat(column) for column in zip(*found, strict=True)))
 
 
-def _mask_loss(logits: Tensor, masks: Tensor) -> Tensor:
+def _mask_loss(logits: Tensor, masks: Tensor, strays: Tensor) -> Tensor:
     """Log loss per true pixel, as PMQ counts it, tempered so that hopeless parts do not rule."""
-    errors = functional.binary_cross_entropy_with_logits(logits, masks, reduction="none")
-    return torch.log1p(errors.sum((1, 2)) / masks.sum((1, 2)).clamp(min=16)).mean()
+    inside, outside = (((side * logits).sigmoid().mean(1) + 1e-12).log() for side in (1, -1))
+    errors = -(masks * inside + (1 - masks) * outside).sum((1, 2))
+    areas = torch.where(strays, STRAY_AREA, masks.sum((1, 2)).clamp(min=16))
+    return torch.log1p(errors / areas).mean()
 
 
 def _pixel_loss(logits: Tensor, targets: list[Target]) -> Tensor:

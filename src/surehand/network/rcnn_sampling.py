@@ -39,21 +39,22 @@ class RcnnEngine:
 
     def __init__(self, config: ModelConfig, network: RcnnNetwork) -> None:
         self.config, self.network = config, network
-        self.device = next(network.parameters()).device
+        self._place = next(network.parameters()).device
+        self.device = self._place.type
 
     @torch.no_grad()
     def sample(self, rgb: Pixels, samples: int, rng: np.random.Generator | None) -> list[Stack]:
         padded, size = network_input(rgb, self.config.input_size)
-        generators = [] if rng is None else sample_generators(rng, samples, self.device)
+        generators = [] if rng is None else sample_generators(rng, samples, self._place)
         encoder_is_sampled = bool(generators and self.config.rate_at("enc"))
-        at_once, most_pixels = BATCH_LIMITS[self.device.type]
+        at_once, most_pixels = BATCH_LIMITS[self._place.type]
         if encoder_is_sampled:
             at_once = min(at_once, max(1, most_pixels // (size[0] * size[1])))
         to_frame = np.tile(np.divide(rgb.shape[1::-1], size[::-1]), 2)
 
         stacks = []
-        with torch.autocast("cuda", torch.float16, enabled=self.device.type == "cuda"):
-            pixels = self.network.normalised(torch.tensor(padded[None], device=self.device))
+        with torch.autocast("cuda", torch.float16, enabled=self._place.type == "cuda"):
+            pixels = self.network.normalised(torch.tensor(padded[None], device=self._place))
             stem = self.network.backbone.before_dropout(pixels)
             shared = None if encoder_is_sampled else self._regions(pixels, stem, size, [])
             for start in range(0, samples, at_once):
@@ -101,7 +102,7 @@ class RcnnEngine:
         pooled = heads.mask_roi_pool(regions.features, by_image, [size] * len(by_image))
         with sampling(list(zip(batch, counts, strict=False))):
             mask_logits = heads.mask_predictor(heads.mask_head(pooled))
-        masks = mask_logits[torch.arange(len(labels), device=self.device), labels].float().sigmoid()
+        masks = mask_logits[torch.arange(len(labels), device=self._place), labels].float().sigmoid()
         return counts, boxes, class_probs, masks
 
     def _suppress(

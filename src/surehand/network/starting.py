@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torchvision.models.detection import MaskRCNN_ResNet50_FPN_Weights
 
-from surehand.errors import SurehandError
+from surehand.errors import SurehandError, briefly
 from surehand.model_folder import ModelConfig
 from surehand.network.storage import Network, build, load_network
 from surehand.training_plan import START_CHOICES
@@ -29,18 +29,17 @@ def starting_network(config: ModelConfig, start: str | Path) -> Network:
         elif isinstance(start, Path) and start.is_dir():
             _inherit(network, config, start)
         elif isinstance(start, Path):
-            _adopt(network, _read_weights(start))
+            _adopt(network, read_weights(start))
     except SurehandError:
         raise
     except Exception as error:  # hubs, unpicklers and shape checks share no narrower base
-        cause = " ".join(str(error).split())[:200] or type(error).__name__
         raise SurehandError(
-            f"Could not start {config.backbone} from {start} ({cause}). {START_CHOICES}"
+            f"Could not start {config.backbone} from {start} ({briefly(error)}). {START_CHOICES}"
         ) from error
     return network
 
 
-def _read_weights(path: Path) -> Weights:
+def read_weights(path: Path) -> Weights:
     if path.suffix == ".safetensors":
         return load_file(path)
     stored = torch.load(path, "cpu", weights_only=True)

@@ -9,12 +9,13 @@ from safetensors.torch import load_file, save
 
 from surehand.datasets.scenes import draw_scene
 from surehand.engines.live import LiveEngine
-from surehand.model_folder import WEIGHTS_FILE, ModelConfig, damaged
+from surehand.model_folder import WEIGHTS_FILE, ModelConfig
 from surehand.network.distributed import own_device
 from surehand.network.export import export, torch_graphs
 from surehand.network.live import LiveNetwork
 from surehand.network.rcnn import RcnnNetwork
 from surehand.network.rcnn_sampling import RcnnEngine
+from surehand.stored import damaged
 
 Network = LiveNetwork | RcnnNetwork
 
@@ -30,7 +31,7 @@ def build(config: ModelConfig, pretrained: bool = False) -> Network:
 def engine_for(config: ModelConfig, network: Network) -> LiveEngine | RcnnEngine:
     """Runs a network that is in inference mode, in torch."""
     if isinstance(network, LiveNetwork):
-        return LiveEngine(config, *torch_graphs(network))
+        return LiveEngine(config, *torch_graphs(network), next(network.parameters()).device.type)
     return RcnnEngine(config, network)
 
 

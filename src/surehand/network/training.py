@@ -107,7 +107,8 @@ def _fit(
             augmenter, plan.batch_size, plan.seed, None if trainer.recipe.augments else size
         ),
         itertools.count(trainer.steps * world_size() + rank(), world_size()),
-        lambda: scene_size(size, progress),
+        # Small scenes are a cheap way to begin, but a trained model has nothing to gain from them.
+        lambda: scene_size(size, 1 if isinstance(plan.start, Path) else progress),
         workers=min(8, os.cpu_count() or 1) if trainer.device.type == "cuda" else 1,
     )
     began, saved_at, losses = time.monotonic() - trainer.seconds, trainer.seconds, []

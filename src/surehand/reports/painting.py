@@ -25,6 +25,7 @@ PALETTE = (
     (140, 200, 60),
 )
 INK = (25, 25, 25)
+VERDICT_COLOURS = {"ok": (0, 120, 88), "caution": (240, 180, 30), "blind": (180, 30, 40)}
 
 
 def class_colour(label: int) -> tuple[int, int, int]:
@@ -47,10 +48,15 @@ def tinted(rgb: Pixels, masks: Sequence[Bools], labels: Sequence[int]) -> Image.
     """A copy of the image with outlined masks (H, W). Small ones are painted last, so they show."""
     canvas = rgb.copy()
     for part in np.argsort([-np.count_nonzero(mask) for mask in masks], kind="stable"):
-        mask, colour = masks[part], class_colour(labels[part])
-        canvas[mask] = 0.45 * rgb[mask] + np.multiply(0.55, colour)
+        mask, colour = masks[part].view(np.uint8), class_colour(labels[part])
+        x, y, width, height = cv2.boundingRect(mask)
+        if not width:
+            continue
+        region = np.s_[y : y + height, x : x + width]
+        tint = np.column_stack([0.45 * np.eye(3), np.multiply(0.55, colour)])
+        cv2.copyTo(cv2.transform(rgb[region], tint), mask[region], canvas[region])
         outlines, _ = cv2.findContours(
-            mask.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE
+            mask[region], cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=(x, y)
         )
         cv2.drawContours(canvas, outlines, -1, colour, 1, cv2.LINE_AA)
     return Image.fromarray(canvas)

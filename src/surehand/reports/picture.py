@@ -1,18 +1,21 @@
 """The picture of a result: the parts, beside their aleatoric and epistemic variance."""
 
+import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, PngImagePlugin
 
-from surehand.arrays import Bools, Floats, Pixels
-from surehand.boxes import shared_areas
+from surehand.arrays import Floats, Pixels
 from surehand.errors import SurehandError
 from surehand.files import replacing
+from surehand.grasping.candidates import Grasp
 from surehand.images import ImageSource, read_image, resized
 from surehand.observations import Observations
-from surehand.reports.painting import INK, class_colour, font, ink_on, tinted
+from surehand.reports.painting import INK, font
+from surehand.reports.parts_panel import at_size_of, parts_panel
 
 PANEL = 640  # the longer side of each of the three panels, in pixels
 NARROWEST = 420  # a column has room for its title
@@ -21,27 +24,37 @@ MOST_VARIANCE = 0.25  # p(1 - p) at p = 0.5
 # Epistemic variance is far smaller, so its colour bar ends at the first of these that holds it.
 EPISTEMIC_TOPS = (0.01, 0.02, 0.05, 0.1, MOST_VARIANCE)
 SOFTWARE = "surehand"
+INFERNO = (
+    cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_INFERNO)[..., ::-1]
+    .reshape(256, 1, 3)
+    .copy()
+)
 
 
-def draw(image: ImageSource, seen: Observations) -> Image.Image:
-    """Three panels: named parts, then each variance with its colour bar."""
+def draw(image: ImageSource, seen: Observations, grasps: Sequence[Grasp] = ()) -> Image.Image:
+    """Three panels: named parts with any grasps, then each variance with its colour bar."""
     rgb = read_image(image)
     if rgb.shape[:2] != seen.image_size:
         raise SurehandError(
             f"The image has size {rgb.shape[:2]}, but the observations are of {seen.image_size}. "
             "Give the image that was segmented."
         )
-    photo = resized(rgb, PANEL / max(seen.image_size))
+    scale = PANEL / max(seen.image_size)
+    photo = resized(rgb, scale)
+    seen = at_size_of(photo, seen)
+    tags = list(map("{} {:.2f}".format, seen.names, seen.scores))
     height, width = photo.shape[:2]
     column = max(width, NARROWEST)
     page = Image.new("RGB", (3 * column + 4 * GAP, HEADER + height + FOOTER), "white")
     pen, lefts = ImageDraw.Draw(page), [GAP + i * (column + GAP) for i in range(3)]
 
-    aleatoric, epistemic = (_at_size_of(photo, frame) for frame in seen.variance_maps())
+    aleatoric, epistemic = seen.variance_maps()
     peak = np.quantile(epistemic[epistemic >= epistemic.max() / 50], 0.98)
     top = next((top for top in EPISTEMIC_TOPS if peak <= top), MOST_VARIANCE)
     panels = {
-        "Parts and scores": _parts_panel(photo, seen),
+        "Parts, scores and grasps" if grasps else "Parts and scores": parts_panel(
+            photo, seen, tags, grasps, scale
+        ),
         "Aleatoric variance: the image is unclear": _heat_panel(photo, aleatoric / MOST_VARIANCE),
         "Epistemic variance: samples disagree": _heat_panel(photo, epistemic / top),
     }
@@ -64,7 +77,7 @@ def save_picture(picture: Image.Image, path: Path) -> None:
     notes = PngImagePlugin.PngInfo()
     notes.add_text("Software", SOFTWARE)
     with replacing(path) as draft:
-        picture.save(draft, "PNG", pnginfo=notes, compress_level=1)
+        picture.save(draft, "PNG", pnginfo=notes, compress_level=1, compress_type=zlib.Z_RLE)
 
 
 def is_own_picture(path: Path) -> bool:
@@ -75,20 +88,17 @@ def is_own_picture(path: Path) -> bool:
         return False
 
 
-def _at_size_of(photo: Pixels, values: Floats) -> Floats:
-    method = cv2.INTER_AREA if len(values) > len(photo) else cv2.INTER_LINEAR
-    return np.asarray(cv2.resize(values, photo.shape[1::-1], interpolation=method), np.float32)
-
-
 def _colours(shares: Floats) -> Pixels:
-    levels = (255 * shares.clip(0, 1)).astype(np.uint8)
-    return cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO)[..., ::-1]
+    return cv2.LUT(
+        cv2.cvtColor(cv2.convertScaleAbs(shares, alpha=255), cv2.COLOR_GRAY2RGB), INFERNO
+    )
 
 
 def _heat_panel(photo: Pixels, shares: Floats) -> Image.Image:
     """A faint grey photo shows through, only where the variance is near 0."""
-    ghost = 0.22 * cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY) * (1 - 8 * shares).clip(0)
-    return Image.fromarray(np.maximum(_colours(shares), ghost.astype(np.uint8)[..., None]))
+    clear = cv2.convertScaleAbs(np.maximum(1 - 8 * shares, 0), alpha=255)
+    ghost = cv2.multiply(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY), clear, scale=0.22 / 255)
+    return Image.fromarray(cv2.max(_colours(shares), cv2.cvtColor(ghost, cv2.COLOR_GRAY2RGB)))
 
 
 def _colour_bar(
@@ -101,45 +111,3 @@ def _colour_bar(
         text = ("≥ " if clipped and tick == 5 else "") + f"{top * tick / 5:.3g}"
         pen.line((x, upper + 14, x, upper + 19), INK)
         pen.text((x, upper + 22), text, INK, font(15), {0: "la", 5: "ra"}.get(tick, "ma"))
-
-
-def _parts_panel(photo: Pixels, seen: Observations) -> Image.Image:
-    masks = [_at_size_of(photo, seen.probability(part)) > 0.5 for part in range(len(seen))]
-    panel = tinted(photo, masks, seen.labels.tolist())
-    pen, face = ImageDraw.Draw(panel), font(15 if len(seen) <= 16 else 11)
-    # What a tag should not cover: first other tags, then parts.
-    tags, covered = (
-        np.zeros((0, 4)),
-        cv2.integral(np.any([*masks, photo[..., 0] < 0], 0).astype("u1")),
-    )
-    for mask, name, label, score in zip(masks, seen.names, seen.labels, seen.scores, strict=True):
-        if not mask.any():
-            continue
-        text, colour, anchor = (
-            f"{' '.join(name.split())} {score:.2f}",
-            class_colour(label),
-            _middle(mask),
-        )
-        size = np.array([face.getlength(text) + 10, face.size + 7])
-        steps = np.array([(x, y) for y in (0, -1, 1, -2, 2, -3, 3) for x in (1, -1, 0, 1.4, -1.4)])
-        corners = anchor + steps * (size[0] / 2 + 18, size[1] + 4) - size / 2
-        corners = np.minimum(corners, np.subtract(panel.size, size) - 1).clip(0)
-        spots = np.hstack([corners, np.minimum(corners + size, panel.size)])
-        x1, y1, x2, y2 = spots.astype(int).T
-        hidden = covered[y2, x2] - covered[y1, x2] - covered[y2, x1] + covered[y1, x1]
-        distances = np.linalg.norm(corners + size / 2 - anchor, axis=1)
-        spot = spots[np.argmin(10 * shared_areas(spots, tags).sum(1) + hidden + 5 * distances)]
-        tags = np.vstack([tags, spot])
-        centre = (spot[:2] + spot[2:]) / 2
-        pen.line([*anchor, *anchor.clip(spot[:2], spot[2:])], "white", 1)
-        pen.ellipse([*(anchor - 2), *(anchor + 2)], "white")
-        pen.rounded_rectangle(spot.tolist(), 4, colour, "white")
-        pen.text((centre[0], centre[1]), text, ink_on(colour), face, "mm")
-    return panel
-
-
-def _middle(mask: Bools) -> Floats:
-    """The (x, y) of a pixel well inside the mask, and near its centre."""
-    depth = cv2.distanceTransform(mask.astype(np.uint8), cv2.DIST_L2, 3)
-    points = np.argwhere(depth >= 0.7 * depth.max())[:, ::-1].astype(float)
-    return points[np.linalg.norm(points - points.mean(0), axis=1).argmin()]

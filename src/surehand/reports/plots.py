@@ -29,32 +29,32 @@ def save_figure(figure: Figure, path: Path) -> None:
         figure.savefig(draft, dpi=110)
 
 
-def _panels(count: int, width: float = 4.6) -> tuple[Figure, list[Axes]]:
-    figure = Figure((width * count, 3.8), layout="constrained")
-    panels = list(figure.subplots(1, count, squeeze=False)[0])
-    for axes in panels:
+def panels(count: int, width: float = 4.6, height: float = 3.8) -> tuple[Figure, list[Axes]]:
+    figure = Figure((width * count, height), layout="constrained")
+    sides = list(figure.subplots(1, count, squeeze=False)[0])
+    for axes in sides:
         axes.set_prop_cycle(color=COLOURS)
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
-    return figure, panels
+    return figure, sides
 
 
 def training_curves(history: Sequence[Mapping[str, float]]) -> Figure:
     validated = [point for point in history if "validation_f" in point]
-    figure, panels = _panels(2 if validated else 1)
-    panels[0].plot([point["step"] for point in history], [point["loss"] for point in history])
-    panels[0].set(xlabel="Step", title="Training loss")
+    figure, sides = panels(2 if validated else 1)
+    sides[0].plot([point["step"] for point in history], [point["loss"] for point in history])
+    sides[0].set(xlabel="Step", title="Training loss")
     if validated:
         steps = [point["step"] for point in validated]
         for key, name in (("validation_f", "Weighted F"), ("validation_pmq", "PMQ")):
-            panels[1].plot(steps, [100 * point[key] for point in validated], "o-", label=name)
-        panels[1].set(xlabel="Step", title="Validation x100, dropout off", ylim=(0, 100))
-        panels[1].legend()
+            sides[1].plot(steps, [100 * point[key] for point in validated], "o-", label=name)
+        sides[1].set(xlabel="Step", title="Validation x100, dropout off", ylim=(0, 100))
+        sides[1].legend()
     return figure
 
 
 def reliability_diagram(reliability: Reliability) -> Figure:
-    figure, (axes,) = _panels(1)
+    figure, (axes,) = panels(1)
     axes.plot(*reliability.curve(), "o-", label="This model", clip_on=False)
     axes.plot([0, 1], [0, 1], "--", color="grey", label="Perfectly calibrated")
     axes.set(xlabel="Confidence", ylabel="Share of pixels that are right", xlim=(0, 1), ylim=(0, 1))
@@ -63,7 +63,7 @@ def reliability_diagram(reliability: Reliability) -> Figure:
 
 
 def sparsification_plot(curves: Floats) -> Figure:
-    figure, (axes,) = _panels(1)
+    figure, (axes,) = panels(1)
     axes.plot(REMOVED, curves[0], "o-", label="Most uncertain first")
     axes.plot(REMOVED, curves[1], "--", color="grey", label="Most wrong first (the ideal)")
     axes.set(xlabel="Share of pixels removed", ylabel="Brier error left, relative")
@@ -73,13 +73,13 @@ def sparsification_plot(curves: Floats) -> Figure:
 
 def sample_curves(curves: Mapping[str, Sequence[Mapping[str, Any]]]) -> Figure:
     """Each configuration's rows, which hold `samples` and a value for each of STUDY_CURVES."""
-    figure, panels = _panels(len(STUDY_CURVES), width=3.3)
-    for axes, (key, (title, scale)) in zip(panels, STUDY_CURVES.items(), strict=True):
+    figure, sides = panels(len(STUDY_CURVES), width=3.3)
+    for axes, (key, (title, scale)) in zip(sides, STUDY_CURVES.items(), strict=True):
         for place, (name, rows) in enumerate(curves.items()):
             values = [scale * row[key] for row in rows]
             style = ("-", "--", ":")[place // len(COLOURS) % 3]
             axes.plot([row["samples"] for row in rows], values, "o", ls=style, ms=3.5, label=name)
         axes.set(title=title, xlabel="Samples (1 is dropout off)")
     columns = math.ceil(len(curves) / 12)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", ncols=columns)
+    figure.legend(*sides[0].get_legend_handles_labels(), loc="outside right center", ncols=columns)
     return figure

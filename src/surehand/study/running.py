@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from surehand.datasets import Dataset, Photo
-from surehand.errors import SurehandError, needs_torch
+from surehand.errors import SurehandError, needs_extra
 from surehand.files import read_json, write_csv, write_json
 from surehand.model_folder import CONFIG_FILE, WEIGHTS_FILE, ModelConfig
 from surehand.presets import DROPOUT_SITES
@@ -23,7 +23,7 @@ from surehand.reports.tables import Table
 from surehand.segmenter import MOST_SAMPLES, Segmenter, load
 from surehand.study.measuring import BLURRED, measure
 from surehand.study.summary import BASELINE, Configuration, class_rows, tables
-from surehand.training_plan import TrainingOptions, make_plan, run_settings
+from surehand.training_plan import TrainingOptions, former_settings, make_plan, run_settings
 
 log = logging.getLogger(__name__)
 
@@ -95,15 +95,15 @@ def _variants(
 
 def _train_or_reuse(data: Dataset, folder: Path, options: TrainingOptions) -> None:
     if not (folder / CONFIG_FILE).exists():
-        with needs_torch("The study"):
+        with needs_extra("The study"):
             from surehand.network.training import train
         train(data, folder, options, resume=True)
         return
     before = ModelConfig.read(folder).training.get("settings", {})
-    now = run_settings(options, data)
-    if changed := [name for name in now if now[name] != before.get(name) and name != "processes"]:
+    now = run_settings(options, data) | {"processes": before.get("processes")}
+    if was := former_settings(before, now):
         raise SurehandError(
-            f"{folder} was trained with other settings ({', '.join(changed)}). "
+            f"{folder} was trained with other settings ({was}). "
             "Repeat the first command, or choose another --out."
         )
 

@@ -1,0 +1,84 @@
+"""Fitted regressors as plain arrays. They predict in NumPy, and are stored without pickle."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from surehand.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """All trees' nodes in one list. A leaf is its own child."""
+
+    roots: Ints  # (trees,)
+    feature: Ints  # (nodes,)
+    threshold: Floats  # (nodes,) at a leaf, its value instead
+    children: Ints  # (nodes, 2)
+    depth: Ints  # (1,) of the deepest tree
+
+    def predict(self, inputs: Floats) -> Floats:
+        """(n, features) -> (n,). All trees take each step down together."""
+        values, children = inputs.astype(np.float32).ravel(), self.children.ravel()
+        starts = np.arange(len(inputs))[:, None] * inputs.shape[1]
+        nodes = np.tile(self.roots, (len(inputs), 1))
+        for _ in range(self.depth[0]):
+            above = values.take(starts + self.feature.take(nodes)) > self.threshold.take(nodes)
+            nodes = children.take(2 * nodes + above)
+        return self.threshold.take(nodes).mean(1, dtype=float)
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """A feed-forward network. Each layer is (inputs + 1, outputs), with its biases last."""
+
+    first: Floats
+    second: Floats
+    last: Floats
+
+    def predict(self, inputs: Floats) -> Floats:
+        for layer in (self.first, self.second):
+            inputs = np.maximum(inputs @ layer[:-1] + layer[-1], 0)
+        return inputs @ self.last[:-1, 0] + self.last[-1, 0]
+
+
+@dataclass(frozen=True, eq=False)
+class Regressor:
+    """The mean of its parts, on standardised inputs and loss. With no parts, a constant."""
+
+    names: tuple[str, ...]
+    scaling: Floats  # (4, features) lowest, highest, mean and deviation of the training rows
+    target: Floats  # (4,) the same of their loss
+    forest: Forest | None = None
+    network: Network | None = None
+
+    def standardised(self, features: Floats) -> Floats:
+        """Held inside the training range, where a network's answer still means something."""
+        lowest, highest, mean, deviation = self.scaling
+        return (features.clip(lowest, highest) - mean) / deviation
+
+    def predict(self, features: Floats) -> Floats:
+        """(n, features) -> (n,) expected loss."""
+        inputs, (lowest, highest, mean, deviation) = self.standardised(features), self.target
+        answers = [part.predict(inputs) for part in (self.forest, self.network) if part]
+        if not answers:
+            return np.full(len(features), mean)
+        return (mean + deviation * sum(answers) / len(answers)).clip(lowest, highest)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """What held-out rows with a similar forecast turned out to lose."""
+
+    edges: Floats  # (bands - 1,) forecasts that divide the rows into bands
+    errors: Floats  # (bands, 2) the span of actual less forecast loss that holds 90% of a band
+    limits: Floats  # (2,) the lowest and highest loss
+    lost: Floats  # (2, points) forecasts, and the chance of a lost detection at each
+
+    def intervals(self, forecasts: Floats) -> Floats:
+        """(n,) -> (n, 2)."""
+        errors = self.errors[np.searchsorted(self.edges, forecasts)]
+        return (forecasts[:, None] + errors).clip(*self.limits)
+
+    def lost_chances(self, forecasts: Floats) -> Floats:
+        return np.interp(forecasts, self.lost[0], self.lost[1])

@@ -1,0 +1,1 @@
+"""Where the gripper should go: safe regions, candidates and poses."""

@@ -1,0 +1,1 @@
+"""Where frames come from: videos, cameras, image folders and ROS bags."""
