@@ -19,7 +19,8 @@ $(PLAIN)/.installed: pyproject.toml
 	$(PLAIN)/bin/pip install --quiet --editable .
 	touch $@
 
-$(FULL)/.installed: pyproject.toml constraints.txt
+$(FULL)/.installed: pyproject.toml constraints.txt tests/ros-requirements.txt
 	$(PYTHON) -m venv $(FULL)
-	$(FULL)/bin/pip install --quiet --constraint constraints.txt --editable ".[train,dev]"
+	$(FULL)/bin/pip install --quiet --constraint constraints.txt --editable ".[train,bags,dev]" \
+		--requirement tests/ros-requirements.txt
 	touch $@

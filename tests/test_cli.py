@@ -25,7 +25,7 @@ def test_scenes_repeat_by_seed_and_have_disjoint_parts(scene):
     assert scene.masks.sum(0).max() == 1
 
 
-def test_the_plain_install_never_needs_extra(benches, tmp_path):
+def test_the_plain_install_never_needs_torch(benches, tmp_path):
     def without_torch(*arguments):
         code = (
             "import sys; sys.modules['torch'] = None; from surehand.cli import main; exit(main())"
@@ -33,7 +33,8 @@ def test_the_plain_install_never_needs_extra(benches, tmp_path):
         command = [sys.executable, "-c", code, *map(str, arguments)]
         return subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
 
-    for command in (["demo"], ["segment", benches], ["evaluate", benches, "--report", "r.html"]):
+    plain = [["segment", benches], ["evaluate", benches, "--report", "r.html"], ["watch", benches]]
+    for command in (["demo"], *plain):
         assert without_torch(*command).returncode == 0
     assert Image.open(tmp_path / "out/demo.png").width > 3 * 640
     refused = without_torch("train", benches, "--out", "model")
@@ -97,3 +98,20 @@ def test_evaluate_prints_a_row_for_each_class(cli, benches):
     assert all(
         f"| {name} " in table for name in ("grasp", "pound", "drive", "clamp", "turn", "All")
     )
+
+
+def test_the_most_uncertain_images_are_listed_first(cli, model, benches):
+    listing = cli("segment", benches, "--out", benches / "out", "--no-pictures", "--most-uncertain")
+    doubts = {path: model.segment(path).doubt for path in benches.glob("*.[jp]*g")}
+    expected = [f"{doubts[p]:.4f}\t{p}" for p in sorted(doubts, key=doubts.get, reverse=True)]
+    assert listing[1].splitlines() == expected and len(expected) == 2
+
+
+def test_benchmark_times_each_call(cli):
+    calls = json.loads(cli("benchmark", "--seconds", 0.2, "--samples", 4, "--json")[1])["calls"]
+    assert len(calls) == 4 and calls["segment, 4 samples"]["fps"] > 0
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, surehand.cli as c; c.make_parser(); assert 'numpy' not in sys.modules"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

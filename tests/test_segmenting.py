@@ -146,3 +146,18 @@ def test_foreign_newer_and_damaged_folders_are_explained(tmp_path):
     ):
         with pytest.raises(SurehandError, match=message):
             surehand.load(folder)
+
+
+def test_observations_convert_to_supervision(model, scene):
+    seen = model.segment(scene.pixels)
+    detections = seen.to_supervision()
+    assert detections.mask.shape == (len(seen), 480, 640) and detections.mask.dtype == bool
+    assert np.array_equal(detections.mask[2], seen.mask(2))
+    assert list(detections[detections.class_id == 2]["class_name"]) == ["pound"]
+    assert np.array_equal(detections["epistemic"], seen.mean_epistemic)
+    assert len(seen[:0].to_supervision()) == 0
+
+
+def test_the_graphs_compute_in_32_bits(model, scene):
+    outputs = model.engines[0].trunk(scene.pixels[None])
+    assert {output.dtype.name for output in outputs} == {"float32"}

@@ -95,6 +95,8 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield draft
         draft.replace(path)
+    except OSError as error:  # a full disk does not say which file it was
+        raise OSError(f"{path} could not be written: {error.strerror or error}.") from error
     finally:
         draft.unlink(missing_ok=True)
 

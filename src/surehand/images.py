@@ -72,11 +72,13 @@ def images_under(folder: Path, by_number: bool = False) -> list[Path]:
 
 
 def resized(pixels: Pixels, scale: float) -> Pixels:
-    """Scaled without aliasing, and never to less than one pixel."""
+    """Scaled without aliasing down to an eighth, and never to less than one pixel."""
     height, width = (max(1, round(side * scale)) for side in pixels.shape[:2])
-    # Area averaging is slow at odd ratios, and needed only when linear would skip pixels.
-    method = cv2.INTER_AREA if scale < 0.5 else cv2.INTER_LINEAR
-    return cv2.resize(pixels, (width, height), interpolation=method)
+    # Linear reading skips pixels below half size, and area averaging is quick only when halving.
+    for factor in (4, 2, 1):
+        if factor == 1 or factor * scale < 1:
+            pixels = cv2.resize(pixels, (factor * width, factor * height))
+    return pixels
 
 
 def network_input(rgb: Pixels, long_side: int) -> tuple[Pixels, tuple[int, int]]:

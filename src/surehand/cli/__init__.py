@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -20,6 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # for names the terminal cannot show
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # damage is reported once, in words
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    warnings.filterwarnings("ignore", "Image size")  # Pillow's; our own limit is lower
     log = logging.getLogger("surehand")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO if rank() == 0 else logging.ERROR)

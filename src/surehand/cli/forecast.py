@@ -24,7 +24,7 @@ def _collect(arguments: Namespace) -> int:
     from surehand.sources.bags import Topics
 
     wheel = (arguments.wheel_diameter, arguments.pulses_per_revolution)
-    same = ("target", "weights", "track", "scenes", "max_speed", "seed", "controls")
+    same = ("target", "weights", "track", "scenes", "backgrounds", "max_speed", "seed", "controls")
     options = CollectOptions(
         **{name: getattr(arguments, name) for name in same},
         wheel=None if None in wheel else Wheel(*wheel),

@@ -44,6 +44,7 @@ def _collect(parser: ArgumentParser) -> None:
         metavar="N",
         help="settings to try, each at 3 speeds (default: 8 for each photo, or 24 for the track)",
     )
+    add("--backgrounds", type=Path, metavar="DIR", help="for clutter (default: the other photos)")
     add("--max-speed", type=float, default=2.0, metavar="M/S", help="default: 2")
     seed_option(parser, "the simulation")
     add = parser.add_argument_group("recorded trials").add_argument

@@ -21,7 +21,9 @@ def main_cause(features: Mapping[str, float]) -> str | None:
     severities = {
         "too dark": severity("highlights", 160, 60),
         "sensor noise": min(severity("noise", 2.5, 7), 1.2),
-        "glare" if washed_out else "haze": severity("veil", 0.4, 0.8),
+        "glare" if washed_out else "haze": min(severity("veil", 0.4, 0.8), 1),
+        # Weak, because a white table clips as much as a lamp does.
+        "too bright": min(severity("clipped_bright", 0.3, 0.8), 0.2),
         "motion blur" if streaked else "out of focus": min(severity("sharpness", -8.5, -12), 1.3),
         "clutter": min(severity("edge_length", 0.18, 0.4), 0.5),
     }

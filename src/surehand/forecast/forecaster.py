@@ -19,6 +19,7 @@ UNKNOWN_SPEED = -1.0  # as the speed model's trees see it
 RANGE_MARGIN = 0.05  # share of a feature's fitted range that a frame may lie beyond it
 ADVICE_STEPS = 17
 DEFAULT_LOSS_LIMIT = 0.25
+NOTABLE_LOSS = 0.05  # a smaller one is given no cause
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Forecaster:
             float(loss[0]),
             (low, high),
             float(predictor.calibration.lost_chances(loss)[0]),
-            main_cause(features),
+            main_cause(features) if loss[0] > NOTABLE_LOSS else None,
             tuple(name for name in self.ranges if self._is_outside(name, features.get(name))),
             features,
         )

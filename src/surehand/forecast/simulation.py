@@ -36,6 +36,7 @@ class Simulation:
     scenes: int  # settings of light, air and clutter: for each photo, or for the whole track
     max_speed: float  # m/s
     seed: int
+    backgrounds: Sequence[Path] = ()  # what clutter is cut from; by default, the photos
 
     def __post_init__(self) -> None:
         if not (1 <= self.scenes <= 1000 and 0 < self.max_speed <= 50 and self.seed >= 0):
@@ -127,12 +128,12 @@ class Simulation:
 
     @cached_property
     def _clutter(self) -> list[Pixels]:
-        return [_read(path) for path in self.photos[:: -(-len(self.photos) // CLUTTER_PHOTOS)]]
+        return _some_of(self.backgrounds or self.photos)
 
     @cached_property
     def _sign(self) -> tuple[str, Pixels]:
         """The name and pixels of the largest, squarest object that the detector is sure of."""
-        found = [(each, rgb) for rgb in self._clutter for each in self.detector(rgb)]
+        found = [(each, rgb) for rgb in _some_of(self.photos) for each in self.detector(rgb)]
         sizes = [
             (each.score >= SURE) * min(each.box[2:] - each.box[:2]) * each.score**8
             for each, _ in found
@@ -147,6 +148,10 @@ class Simulation:
 def _read(path: Path) -> Pixels:
     rgb = read_image(path)
     return resized(rgb, min(PHOTO_SIDE / max(rgb.shape), 1))
+
+
+def _some_of(paths: Sequence[Path]) -> list[Pixels]:
+    return [_read(path) for path in paths[:: -(-len(paths) // CLUTTER_PHOTOS)]]
 
 
 def _lighting(rng: np.random.Generator) -> Conditions:

@@ -26,6 +26,7 @@ class CollectOptions:
     weights: Path | None = None
     track: bool = False
     scenes: int | None = None
+    backgrounds: Path | None = None
     max_speed: float = 2.0
     seed: int = 0
     wheel: Wheel | None = None
@@ -54,7 +55,10 @@ def collect_table(
     jobs += [bag_job(bag, bag in options.controls, opened, options.topics) for bag in bags]
     if photos:
         scenes = options.scenes if options.scenes is not None else 24 if options.track else 8
-        simulation = Simulation(photos, opened, scenes, options.max_speed, options.seed)
+        backgrounds = _sorted([options.backgrounds])[2] if options.backgrounds else []
+        simulation = Simulation(
+            photos, opened, scenes, options.max_speed, options.seed, backgrounds
+        )
         jobs = simulation.track_jobs() if options.track else simulation.photo_jobs()
     if repeated := [name for name, count in Counter(job.name for job in jobs).items() if count > 1]:
         raise SurehandError(f"Two logs or bags have a trial named {repeated[0]}. Rename one.")

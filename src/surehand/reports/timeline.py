@@ -61,7 +61,7 @@ def timeline(records: Iterable[Mapping[str, Any]], count: int) -> Figure:
     counts.step(times, parts, where="post", color=COLOURS[0], label="Parts")
     counts.step(times, grasps, where="post", color=COLOURS[2], label="Grasps")
     counts.yaxis.get_major_locator().set_params(integer=True)
-    counts.set(ylabel="Count", xlabel="Seconds from the first frame")
+    counts.set(ylabel="Count", ylim=(-0.1, parts.max() + 1), xlabel="Seconds from the first frame")
     for axes in (losses, speeds, counts):
         axes.spines[["top", "right"]].set_visible(False)
         axes.set_ylim(bottom=min(axes.get_ylim()[0], 0))

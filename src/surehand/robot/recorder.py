@@ -25,7 +25,6 @@ LOG_FILE, VIDEO_FILE, TIMELINE_FILE, UNCERTAIN_FOLDER = (
     "uncertain",
 )
 MOST_KEPT = 200
-KEPT_APART = 1.0  # seconds; neighbouring frames would teach the same thing
 RATE_FRAMES = 8  # the video's rate is measured on this many
 
 
@@ -105,14 +104,14 @@ class _Video:
 
 
 class _MostUncertain:
-    """The best frame of each second, and of those the best `count`."""
+    """The best `count` frames, but only one of each second: neighbours teach the same thing."""
 
     def __init__(self, count: int) -> None:
         self.count = count
         self._kept: list[tuple[float, int, Frame]] = []
 
     def offer(self, doubt: float, number: int, frame: Frame) -> None:
-        near = [each for each in self._kept if abs(each[2].time - frame.time) < KEPT_APART]
+        near = [each for each in self._kept if each[2].time // 1 == frame.time // 1]
         if all(each[0] < doubt for each in near):
             others = [each for each in self._kept if each not in near]
             self._kept = heapq.nlargest(self.count, [*others, (doubt, number, frame)])

@@ -15,7 +15,7 @@ from surehand.grasping.poses import Intrinsics
 from surehand.images import ImageSource, read_image
 from surehand.observations import Observations
 from surehand.robot.fusion import Fusion
-from surehand.robot.verdicts import MOST_AGE, STALE, Judge, Level
+from surehand.robot.verdicts import MOST_AGE, RECOVERY_SECONDS, STALE, Judge, Level
 from surehand.segmenter import Samples, Segmenter, load
 
 log = logging.getLogger(__name__)
@@ -91,6 +91,7 @@ class Watcher:
             )
         self._fusion, self._judge = Fusion(), Judge(max_loss)
         self._last: Report | None = None
+        self._limits: list[tuple[float, float]] = []  # recent times and speeds
 
     def update(
         self,
@@ -134,7 +135,7 @@ class Watcher:
                 if names[places[g.part]] == g.name
             ]
         found_now = [source is not None for source in fused.sources]
-        limit = self._speed_limit(forecast, usable=not fault and verdict.level != "blind")
+        limit = self._speed_limit(forecast, time, usable=not fault and verdict.level != "blind")
         self._last = Report(
             float(time), *verdict, forecast, limit, fused.parts, fused.tracks, found_now, grasps
         )
@@ -146,10 +147,14 @@ class Watcher:
         nothing = self.model.merge(
             Samples([], 1, self._last.parts.image_size if self._last else (0, 0))
         )
-        limit = self._speed_limit(NO_VIEW, usable=False)
+        limit = self._speed_limit(NO_VIEW, time, usable=False)
         return Report(time, *verdict, NO_VIEW, limit, nothing, [], [], [])
 
-    def _speed_limit(self, forecast: Forecast, usable: bool) -> float | None:
+    def _speed_limit(self, forecast: Forecast, time: float, usable: bool) -> float | None:
+        """Like the verdict, it falls at once, and rises only after a while."""
         if self.forecaster.speed_effect is None:
             return None
-        return self.forecaster.speed_limit(forecast, self.max_loss) if usable else 0.0
+        limit = self.forecaster.speed_limit(forecast, self.max_loss) if usable else 0.0
+        recent = [each for each in self._limits if 0 < time - each[0] < RECOVERY_SECONDS]
+        self._limits = [*recent, (time, limit)]
+        return min(limit for _, limit in self._limits)

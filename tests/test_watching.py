@@ -1,0 +1,169 @@
+import itertools
+import json
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+import surehand
+from surehand import SurehandError, Watcher
+from surehand.robot.verdicts import Judge
+
+
+@pytest.fixture
+def watcher(model):
+    return Watcher(model)
+
+
+@pytest.fixture
+def play(watcher):
+    """Feeds frames at 10 a second, each with fresh sensor noise."""
+    rng, clock = np.random.default_rng(0), itertools.count()
+
+    def run(*frames):
+        noisy = ((f + rng.integers(-2, 3, f.shape)).clip(0, 255).astype("u1") for f in frames)
+        return [watcher.update(frame, next(clock) / 10, 0.0) for frame in noisy]
+
+    return run
+
+
+def shifted(pixels, x):
+    return cv2.warpAffine(pixels, np.float64([[1, 0, x], [0, 1, 0]]), (640, 480), None, 1, 1)
+
+
+def hammer_region(scene):
+    head = scene.masks[scene.labels == 2][0]
+    columns = np.flatnonzero(head.any(0))
+    return np.s_[:, columns[0] - 10 : columns[-1] + 25]
+
+
+def test_a_still_bench_is_ok_keeps_its_ids_and_keeps_its_doubt(play, scene):
+    first, *_, last = reports = play(*[scene.pixels] * 15)
+    assert {report.verdict for report in reports} == {"ok"}
+    assert all(sorted(report.tracks) == sorted(first.tracks) for report in reports)
+    assert len(last.grasps) == 4 and all(last.parts.names[g.part] == "grasp" for g in last.grasps)
+    assert last.parts.mean_epistemic.mean() > 0.7 * first.parts.mean_epistemic.mean()
+    for part in range(len(last.parts)):
+        p = last.parts.probability(part)
+        assert np.allclose(
+            last.parts.aleatoric(part) + last.parts.epistemic(part), p * (1 - p), atol=1e-6
+        )
+
+
+def test_parts_are_followed_through_a_blurred_stretch(model, play, scene):
+    frames = [shifted(scene.pixels, -6 * n) for n in range(8)]
+    frames[5:] = [cv2.blur(frame, (45, 1)) for frame in frames[5:]]
+    reports = play(*frames)
+    truth = shifted(scene.masks.any(0).astype("u1"), -42) > 0
+    fused, single = (
+        surehand.metrics.weighted_f(truth, seen.label_map() > 0)
+        for seen in (reports[-1].parts, model.segment(frames[-1]))
+    )
+    assert fused > max(0.85, single + 0.03)
+    assert len(set(reports[0].tracks) & set(reports[-1].tracks)) >= 7
+    assert all(report.found_now[grasp.part] for report in reports for grasp in report.grasps)
+
+
+@pytest.mark.parametrize("change", ["removed", "hidden"])
+def test_a_tool_that_goes_is_dropped_at_once(play, scene, change):
+    after, region = scene.pixels.copy(), hammer_region(scene)
+    after[region] = scene.pixels[:, -3:-2] if change == "removed" else (70, 70, 80)
+    *_, before, now = play(*[scene.pixels] * 5, after)
+    assert "pound" in [grasp.working_name for grasp in before.grasps]
+    assert "pound" not in now.parts.names
+    assert all(grasp.point[0] < region[1].start for grasp in now.grasps)
+
+
+def test_a_nudged_tool_leaves_no_ghost(model, play, scene):
+    after, region = scene.pixels.copy(), hammer_region(scene)
+    after[region] = shifted(scene.pixels, 14)[region]
+    fused, single = (
+        play(*[scene.pixels] * 5, after)[-1].parts.label_map(),
+        model.segment(after).label_map(),
+    )
+    assert np.count_nonzero(fused != single) < 0.04 * np.count_nonzero(single)
+
+
+def test_a_frozen_stale_or_covered_camera_is_never_ok(model, scene):
+    frames = [shifted(scene.pixels, n) for n in range(3)]
+    thumb = np.random.default_rng(0).normal((90, 20, 20), 6, (480, 640, 3)).clip(0).astype("u1")
+    for reason, calls in {
+        "frozen": [(frames[0], 0), (frames[0].copy(), 0.1)],
+        "stale": [(frames[0], 0), (frames[1], 0)],
+        "stale camera": [(frames[0], 0, None, None, None, None, 2.0)],
+        "covered": [(frames[0], 0), (thumb, 0.1)],
+        "too dark": [(0 * thumb, 0)],
+    }.items():
+        watcher = Watcher(model)
+        report = [watcher.update(*call) for call in calls][-1]
+        assert report.verdict != "ok" and reason in report.reason
+        assert not report.grasps and report.speed_limit == 0
+    assert Watcher(model).no_frame(1).as_dict()["verdict"] == "blind"
+
+
+def test_the_verdict_does_not_flicker_and_does_recover(scene):
+    forecast, judge = surehand.load_forecaster().predict(scene.pixels), Judge(0.25)
+    losses = [0.1, *[0.26, 0.22] * 10, *[0.9, 0.1, 0.1] * 5, *[0.1] * 8]
+    levels = [
+        judge.settle(judge.of_view(replace(forecast, loss=loss)), n / 10).level
+        for n, loss in enumerate(losses)
+    ]
+    assert [level for level, _ in itertools.groupby(levels)] == ["ok", "caution", "blind", "ok"]
+
+
+def test_a_jump_back_or_another_size_resets_the_tracks(watcher, scene):
+    frames = [shifted(scene.pixels, n) for n in range(3)] + [scene.pixels[:470]]
+    a, b, c, d = (
+        set(watcher.update(f, t).tracks) for f, t in zip(frames, (5, 5.1, 1, 1.1), strict=True)
+    )
+    assert a == b and c and d and not (b & c or c & d)
+
+
+def test_a_forecaster_for_other_weights_is_refused(model):
+    with pytest.raises(SurehandError, match="The forecaster is for detr"):
+        Watcher(model, replace(surehand.load_forecaster(), detector="detr"))
+
+
+@pytest.fixture
+def clip(scene, tmp_path):
+    (tmp_path / "clip").mkdir()
+    for number in range(12):
+        Image.fromarray(shifted(scene.pixels, number)).save(tmp_path / f"clip/{number}.jpg")
+    return tmp_path / "clip"
+
+
+def check_outputs(out):
+    records = [json.loads(line) for line in (out / "frames.jsonl").read_text().splitlines()]
+    assert len(list(surehand.open_source(out / "video.mp4"))) == len(records)
+    assert Image.open(out / "timeline.png").width > 1000
+    return records
+
+
+def test_watch_writes_its_log_video_timeline_and_uncertain_frames(cli, clip, tmp_path):
+    command = ["watch", clip, "--out", tmp_path / "out", "--fps", 4, "--uncertain", 2]
+    assert cli(*command)[0] == 0
+    records = check_outputs(tmp_path / "out")
+    assert [record["time"] for record in records] == [n / 4 for n in range(12)]
+    assert records[0]["velocity"] is None and isinstance(records[0]["forecast_loss"], float)
+    assert len({part["track"] for record in records for part in record["parts"]}) == 8
+    assert len(list((tmp_path / "out/uncertain").iterdir())) == 2
+    assert "add --overwrite" in cli(*command)[2]
+
+
+def test_ctrl_c_leaves_valid_files(clip, tmp_path):
+    for number in range(12, 600):
+        (clip / f"{number}.jpg").symlink_to(clip / f"{number % 12}.jpg")
+    log = tmp_path / "out/frames.jsonl"
+    with subprocess.Popen(
+        [sys.executable, "-m", "surehand", "watch", clip, "--out", log.parent]
+    ) as run:
+        while run.poll() is None and not (log.exists() and log.read_text().count("\n") > 2):
+            time.sleep(0.05)
+        run.send_signal(signal.SIGINT)
+    assert run.returncode == 130 and 2 < len(check_outputs(log.parent)) < 600
