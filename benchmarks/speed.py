@@ -1,8 +1,10 @@
-"""Times segmenting and merging against YOLO26n-seg and torchvision's Mask R-CNN."""
+"""Times the calls that a robot makes against YOLO26n-seg and torchvision's Mask R-CNN."""
 
+import itertools
 import os
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -10,12 +12,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 import onnxruntime
-from common import cores, data_folder, in_turns, process, seconds
-from PIL import Image
+from common import cores, data_folder, in_turns, seconds
+from sequences import FPS, moving
 
 import surehand
-from surehand.images import images_under, read_image
+from surehand.datasets import read_dataset
 from surehand.reports.tables import Table
+
+PEER = "YOLO26n-seg, bare forward pass"
 
 
 def peer_session(folder: Path) -> onnxruntime.InferenceSession:
@@ -66,9 +70,9 @@ def stock_mask_rcnn_ms(rgb: np.ndarray) -> float:
 
 
 def main(data: Path, scratch: Path) -> None:
-    paths = images_under(data / "tools/test")
+    labelled = read_dataset(data / "tools/test").for_scoring()[1]
     photos, model, peer = (
-        [read_image(path) for path in paths],
+        [photo.pixels() for photo in labelled],
         surehand.load(),
         peer_session(scratch),
     )
@@ -80,49 +84,44 @@ def main(data: Path, scratch: Path) -> None:
     def segmenting(images: list[np.ndarray], samples: int = 24) -> list[partial]:
         return [partial(model.segment, rgb, samples) for rgb in images]
 
+    def streaming(sequences: list[list[np.ndarray]]) -> list[Callable[[], object]]:
+        watcher, clock = surehand.Watcher(model), itertools.count()
+        return [
+            lambda rgb=rgb: watcher.update(rgb, next(clock) / FPS, 0.3, 0.1)
+            for sequence in sequences
+            for rgb in sequence
+        ]
+
+    def forecasting(size: tuple[int, int]) -> list[partial]:
+        return [partial(forecaster.predict, cv2.resize(rgb, size), 0.5) for rgb in photos[::2]]
+
+    forecaster = surehand.load_forecaster()
     merges = [jittered_passes(np.random.default_rng(seed)) for seed in range(20)]
-    large = [cv2.resize(rgb, (4000, 3000)) for rgb in photos[::9]]
+    crowded = sorted(labelled, key=lambda photo: -len(photo.parts))[: len(labelled) // 10]
+    sequences = [[rgb for rgb, _ in moving(photo, n)] for n, photo in enumerate(labelled[::12])]
     times = in_turns(
         {
-            "YOLO26n-seg, bare forward pass": [partial(peer.run, None, frame) for frame in frames],
+            PEER: [partial(peer.run, None, frame) for frame in frames],
             "segment, 24 samples": segmenting(photos),
+            "the same, on the most crowded tenth": segmenting([p.pixels() for p in crowded]),
             "segment, dropout off": segmenting(photos, 1),
-            "segment, 128 samples": segmenting(photos, 128),
-            "segment, 24 samples, 320x240": segmenting(
-                [cv2.resize(rgb, (320, 240)) for rgb in photos]
-            ),
-            "segment, 24 samples, 4000x3000": segmenting(large),
             "merge, 24 passes of 5 parts": [
                 partial(surehand.merge, each, image_size=(480, 640)) for each in merges
             ],
-        }
+            "forecast": forecasting((640, 480)),
+            "forecast, 1920x1080": forecasting((1920, 1080)),
+            "segment, on moving sequences": segmenting(list(itertools.chain(*sequences))),
+            "Watcher.update, on the same": streaming(sequences),
+        },
+        rounds=5,
     )
-    unit = times["YOLO26n-seg, bare forward pass"].mean()
-    rows = [
-        [name, f"{ms.mean():.1f}", f"{np.quantile(ms, 0.95):.1f}", f"{ms.mean() / unit:.2f}"]
-        for name, ms in times.items()
-    ]
-    print(
-        Table(f"Calls, on {cores()} cores", ["Call", "Mean, ms", "95th percentile", "x peer"], rows)
-    )
-
-    Image.fromarray(large[0]).save(scratch / "large.jpg")
     rows = []
-    for name, source in {
-        "one photo": paths[0],
-        "one 12-megapixel photo": scratch / "large.jpg",
-        f"{len(paths)} photos": paths[0].parent,
-    }.items():
-        wall, memory = np.median(
-            [process("segment", source, "--out", scratch / "out")[:2] for _ in range(3)], axis=0
-        )
-        rows.append([name, f"{wall:.2f}", f"{memory:.0f}"])
-    print(
-        "",
-        Table("`surehand segment` as a process", ["Input", "Seconds", "Peak MB"], rows),
-        sep="\n",
-        flush=True,
-    )
+    for name, ms in times.items():
+        figures = np.array([ms.mean(), np.quantile(ms, 0.95)])
+        ratios = figures / times[PEER].mean()
+        rows.append([name, *(f"{x:.1f}" for x in figures), *(f"{x:.3f}" for x in ratios)])
+    header = ["Call", "Mean, ms", "95th percentile", "Mean, x peer", "95th, x peer"]
+    print(Table(f"Calls, on {cores()} cores", header, rows), flush=True)
 
     stock = stock_mask_rcnn_ms(photos[0])
     ratio = stock / times["segment, 24 samples"].mean()

@@ -31,7 +31,9 @@ def test_the_example_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
     exec(EXAMPLES[name], names)
-    assert len(names["seen"]) if "seen" in names else any(tmp_path.iterdir())
+    results = [names[name] for name in ("seen", "grasps", "forecast") if name in names]
+    results += [names["report"].grasps] if "report" in names else []
+    assert all(results) if results else any(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

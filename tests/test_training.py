@@ -69,6 +69,13 @@ def test_onnx_and_torch_give_the_same_variance_maps(model, scene):
         np.testing.assert_allclose(ours.variance_maps(), theirs.variance_maps(), atol=2e-3)
 
 
+def test_predicting_changes_no_weight_or_statistic(model, scene):
+    network = load_network(BUNDLED_MODEL, model.config)
+    before = {name: values.clone() for name, values in network.state_dict().items()}
+    Segmenter([engine_for(model.config, network)]).segment(scene.pixels)
+    assert all(torch.equal(before[name], now) for name, now in network.state_dict().items())
+
+
 def test_the_export_check_catches_other_weights_and_lost_dropout(model, scene, monkeypatch):
     network = load_network(BUNDLED_MODEL, model.config)
     assert export.check_export(network, BUNDLED_MODEL, scene.pixels) < 1e-3

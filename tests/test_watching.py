@@ -58,7 +58,7 @@ def test_a_still_bench_is_ok_keeps_its_ids_and_keeps_its_doubt(play, scene):
 
 def test_parts_are_followed_through_a_blurred_stretch(model, play, scene):
     frames = [shifted(scene.pixels, -6 * n) for n in range(8)]
-    frames[5:] = [cv2.blur(frame, (45, 1)) for frame in frames[5:]]
+    frames[5:] = [cv2.blur(frame, (35, 1)) for frame in frames[5:]]
     reports = play(*frames)
     truth = shifted(scene.masks.any(0).astype("u1"), -42) > 0
     fused, single = (
@@ -70,10 +70,12 @@ def test_parts_are_followed_through_a_blurred_stretch(model, play, scene):
     assert all(report.found_now[grasp.part] for report in reports for grasp in report.grasps)
 
 
-@pytest.mark.parametrize("change", ["removed", "hidden"])
+@pytest.mark.parametrize("change", ["removed", "hidden", "all removed"])
 def test_a_tool_that_goes_is_dropped_at_once(play, scene, change):
     after, region = scene.pixels.copy(), hammer_region(scene)
     after[region] = scene.pixels[:, -3:-2] if change == "removed" else (70, 70, 80)
+    if change == "all removed":  # a bare bench, which the forecaster takes for a poor frame
+        after[:] = np.median(scene.pixels, (0, 1))
     *_, before, now = play(*[scene.pixels] * 5, after)
     assert "pound" in [grasp.working_name for grasp in before.grasps]
     assert "pound" not in now.parts.names

@@ -1,5 +1,7 @@
 """How the view moved between two frames, from a small copy of each."""
 
+from functools import cached_property
+
 import cv2
 import numpy as np
 
@@ -23,6 +25,12 @@ class SmallView:
         self.pixels = cv2.addWeighted(grey, gain, grey, 0, 160 - gain * mean)
         x, y = np.divide(size, rgb.shape[1::-1])
         self.shrinking = np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
+
+    @cached_property
+    def detail(self) -> Floats:
+        """Without the finest grain, which blur and noise change, or the shading, which stays."""
+        fine, coarse = (cv2.GaussianBlur(self.pixels.astype(np.float32), (0, 0), s) for s in (1, 5))
+        return np.subtract(fine, coarse, dtype=np.float32)
 
 
 def motion_between(before: SmallView, now: SmallView) -> Floats | None:
@@ -60,6 +68,6 @@ def likeness(before: SmallView, now: SmallView, motion: Floats, place: Bools) ->
     """The correlation of two views over `place`, a mask on the small copy, after `motion`."""
     small = now.shrinking @ motion @ np.linalg.inv(now.shrinking)
     size = now.pixels.shape[::-1]
-    moved = cv2.warpAffine(before.pixels, small[:2], size, borderMode=cv2.BORDER_REPLICATE)
-    first, second = (each[place] - each[place].mean() for each in (moved, now.pixels))
+    moved = cv2.warpAffine(before.detail, small[:2], size, borderMode=cv2.BORDER_REPLICATE)
+    first, second = (each[place] - each[place].mean() for each in (moved, now.detail))
     return float(first @ second / max(np.sqrt((first @ first) * (second @ second)), 1))

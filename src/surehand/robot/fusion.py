@@ -18,7 +18,8 @@ LEAST_IOU = 0.2  # of a track's expected mask and a part's, for them to be the s
 MOVED_IOU, STAYED_IOU = 0.65, 0.85
 LONGEST_ABSENCE = 2.0  # seconds that a track is kept without being found
 MOST_TRACKS = 200
-ALIKE = 0.55  # a part's surroundings correlate more than this while it is still there
+# While a part is there, its place correlates more than this, in the worst frame and in the best.
+ALIKE = 0.58, 0.8
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,10 @@ class Fusion:
                 self._tracks.append(track)
             shown.append((track.evidence, track.number, part))
         for track, prior in priors.items():
-            # A miss says little if the place looks as it did. If it does not, the part has gone,
-            # unless the frame is too poor to show it.
-            alike = _looks_the_same(track, prior, view)
-            track.weigh(max(1 - quality, 0.35) ** 0.25 if alike else (1 - quality) ** 3 / 2)
+            # A miss says little if the place looks as it did, and less still in a poor frame.
+            # If it looks otherwise, the part is gone or hidden.
+            alike = _likeness(track, prior, view) > np.interp(quality, (0, 1), ALIKE)
+            track.weigh(max(1 - quality, 0.35) ** 0.25 if alike else 0.01)
             if track.presence > 0.5:
                 shown.append((_remembered(prior, track.presence), track.number, None))
         return _fused(shown, seen)
@@ -100,11 +101,11 @@ def _pairs(priors: dict[Track, Evidence], found: list[Evidence]) -> dict[int, tu
     return pairs
 
 
-def _looks_the_same(track: Track, prior: Evidence, view: SmallView) -> bool:
+def _likeness(track: Track, prior: Evidence, view: SmallView) -> float:
     """Over its mask, with a margin that holds the part's edges."""
     mask = prior.on(np.linalg.inv(view.shrinking), view.pixels.shape) > 0.5
     place = cv2.dilate(mask.view(np.uint8), np.ones((5, 5), np.uint8)) > 0
-    return bool(place.any()) and likeness(track.view, view, track.motion, place) > ALIKE
+    return likeness(track.view, view, track.motion, place) if place.any() else 0
 
 
 def _remembered(prior: Evidence, presence: float) -> Evidence:
