@@ -3,7 +3,9 @@ PYTHON ?= python3
 PLAIN := .venv-plain
 FULL := .venv
 
-.PHONY: demo test
+BUNDLED := src/surehand/bundled
+
+.PHONY: demo test bundled
 
 demo: $(PLAIN)/.installed
 	$(PLAIN)/bin/surehand demo
@@ -13,6 +15,15 @@ test: $(FULL)/.installed
 	$(FULL)/bin/ruff format --check .
 	$(FULL)/bin/mypy
 	$(FULL)/bin/pytest
+
+# What depends on the bundled weights: make bundled DATA=the-folder-with-tools-and-backgrounds
+bundled: $(FULL)/.installed
+	$(FULL)/bin/surehand forecast collect $(DATA)/tools/train --scenes 4 \
+		--backgrounds $(DATA)/backgrounds/train --out runs/bundled.csv --overwrite
+	$(FULL)/bin/surehand forecast fit runs/bundled.csv --out $(BUNDLED)/forecaster --overwrite
+	mv $(BUNDLED)/forecaster/report.html runs/bundled.html
+	rm -f $(BUNDLED)/tools/calibration.json
+	$(FULL)/bin/surehand calibrate $(DATA)/tools/calibration --model $(BUNDLED)/tools
 
 $(PLAIN)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(PLAIN)

@@ -53,9 +53,9 @@ def persistence(model: surehand.Segmenter, photos: list[Photo]) -> str:
         )
         counts["remembered"] += reports[8].found_now.count(False)
     return (
-        "Still scenes: {ok} of {photos} are `ok` throughout, and {kept} of {parts} parts keep their "
-        "ids.\nAfter removal: {offered} grasps are offered where a tool was, and {remembered} parts "
-        "are still listed in the next frame."
+        "Still scenes: {ok} of {photos} are `ok` throughout, and {kept} of {parts} parts keep "
+        "their ids.\nAfter removal: {offered} grasps are offered where a tool was, and "
+        "{remembered} parts are still listed in the next frame."
     ).format(photos=len(photos), **counts)
 
 
@@ -86,9 +86,10 @@ def grasps(model: surehand.Segmenter, data: Dataset) -> str:
         ]
     return (
         f"Safe region, at {threshold}: a risk of {risks.mean():.2%}, with a standard error of "
-        f"{risks.std(ddof=1) / math.sqrt(len(risks)):.2%}.\n{sum(hits)} of {len(hits)} points lie on "
-        f"a true handle, and {sum(served)} of {len(served)} handles get one.\n{len(errors)} poses are "
-        f"off by {1000 * np.mean(errors):.2f} mm on average, and {1000 * max(errors):.2f} mm at most."
+        f"{risks.std(ddof=1) / math.sqrt(len(risks)):.2%}.\n{sum(hits)} of {len(hits)} points "
+        f"lie on a true handle, and {sum(served)} of {len(served)} handles get one.\n"
+        f"{len(errors)} poses are off by {1000 * np.mean(errors):.2f} mm on average, and "
+        f"{1000 * max(errors):.2f} mm at most."
     )
 
 

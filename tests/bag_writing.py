@@ -60,5 +60,5 @@ class BagWriter:
     def camera_info(self, topic, fx, fy, cx, cy, stamp):
         k = np.array([fx, 0, cx, 0, fy, cy, 0, 0, 1.0])
         region = self.make("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
-        fields = (480, 640, "", np.zeros(5), k, np.zeros(9), np.zeros(12), 0, 0, region)
+        fields = (4, 6, "", np.zeros(5), k, np.zeros(9), np.zeros(12), 0, 0, region)
         self.write(topic, self.make("sensor_msgs/CameraInfo", self.header(stamp), *fields), stamp)

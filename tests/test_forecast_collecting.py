@@ -42,7 +42,7 @@ def test_two_steps_lead_from_photos_to_a_forecaster(photos, tmp_path):
     assert fit.scores["groups"] == 8 and fit.scores["r2"] > 0.6
     surehand.save_forecaster(fit.forecaster, tmp_path / "f")
     loaded = surehand.load_forecaster(tmp_path / "f")
-    assert loaded.detector == "python:sharp_eyed"
+    assert loaded.detector.startswith("python:sharp_eyed:")
     for speeds in ((), (1.0,), (1.0, 0.5)):
         assert loaded.predict(photos / "0.png", *speeds) == fit.forecaster.predict(
             photos / "0.png", *speeds
@@ -111,6 +111,16 @@ def test_recorded_trials_pair_frames_by_number_and_turn_pulses_into_speed(cli, t
     assert [row["confidence"] for row in rows] == ["0.9", "1.0"] * 2
     assert [row["velocity"] for row in rows] == ["1.0", "1.0", "4.0", ""]
     assert [float(row["distance"]) for row in rows] == pytest.approx([0.3, 0.2] * 2)
+
+
+def test_a_sorted_log_keeps_its_frames_by_their_numbers(trials, tmp_path):
+    log = "trial,control,distance,velocity,frame\nslow,1,1,1,10\nslow,1,2,1,9\n"
+    (trials / "log.csv").write_text(log)
+    for _ in range(2):  # the first table must not pass for a log
+        surehand.collect_table(
+            trials, trials / "t.csv", lambda rgb: rgb.mean() / 100, overwrite=True
+        )
+    assert [row["confidence"] for row in cells(trials / "t.csv")] == ["1.0", "0.9"]
 
 
 def test_a_log_that_does_not_match_its_frames_is_named(trials, tmp_path):

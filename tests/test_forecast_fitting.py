@@ -96,6 +96,16 @@ def test_a_bad_table_is_named_with_its_row(rows_of, text, message):
         rows_of(text)
 
 
+def test_a_percentage_counts_once(rows_of):
+    header, *lines = track_table().splitlines()
+    marked = [
+        f"{start},{100 * float(end):.2f}%" for start, _, end in (x.rpartition(",") for x in lines)
+    ]
+    assert rows_of("\n".join([f"{header} (%)", *marked])).loss == pytest.approx(
+        rows_of(track_table()).loss
+    )
+
+
 def test_an_unknown_speed_is_not_zero(rows_of):
     lines = [line.split(",") for line in track_table().splitlines()]
     lines[20][6] = ""
@@ -149,6 +159,7 @@ def test_fit_saves_a_forecaster_that_opens_without_scikit_learn(cli, tmp_path, s
     assert slow < unknown < fast
     assert "velocity" in forecaster.predict(scene.pixels, 9).outside
     assert "velocity" not in forecaster.predict(scene.pixels, np.nan).outside
+    assert "velocity" not in forecaster.predict(scene.pixels, 0).outside
     with pytest.raises(SurehandError, match="cannot compare speeds"):
         forecaster.speed_limit(forecaster.predict(scene.pixels))
     code = (

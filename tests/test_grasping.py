@@ -146,6 +146,8 @@ def test_calibrate_stores_a_threshold_for_these_weights_only(cli, model, tmp_pat
     assert (made.risk, made.photos, made.model) == (0.2, 10, model.identity)
     (earlier,) = folder.glob("calibration.*.json")
     assert surehand.Calibration.read(earlier) == model.calibration
+    refused = cli("calibrate", tmp_path / "data", "--model", folder, "--graspable", "drive")
+    assert "photos" in refused[2] and surehand.load(folder).calibration == made
     replace(made, model="surehand:other").write(tmp_path / "other.json")
     with pytest.raises(SurehandError, match="for other weights"):
         surehand.load(calibration=tmp_path / "other.json")

@@ -119,6 +119,14 @@ def test_a_bag_opens_without_its_metadata_or_definitions(tmp_path):
     assert len(list(open_source(bag.path))) == len(list(open_source(bag.file))) == 40
 
 
+def test_a_bad_frame_does_not_end_a_bag(tmp_path, caplog):
+    with BagWriter(tmp_path / "bag", "mcap") as bag:
+        for number in range(4):
+            bag.image("/camera", RED, 1 + number, "rgb8" if number % 2 else "rgba8")
+    assert [frame.time for frame in open_source(bag.path)] == [2, 4]
+    assert "Skipped 2 frames" in caplog.text
+
+
 def test_a_twist_is_paired_by_bag_time_with_a_warning(tmp_path, caplog):
     with BagWriter(tmp_path / "bag", "mcap") as bag:
         bag.speed("/cmd_vel", 0.7, None, time=99.9)
@@ -160,6 +168,8 @@ def test_collect_reads_bags_with_distance_from_their_speed(cli, tmp_path):
     rows = list(csv.DictReader((tmp_path / "t.csv").read_text().splitlines()))
     assert [float(row["distance"]) for row in rows] == [1, 0.5, 0, 4, 2, 0]
     assert [row["control"] for row in rows] == list("111000")
+    bag.file.write_bytes(bag.file.read_bytes()[:-50])
+    assert "leave this bag out" in cli(*command, "--control", tmp_path / "slow", "--overwrite")[2]
 
 
 def test_the_real_drive_has_a_speed_for_every_frame(shared):

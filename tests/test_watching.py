@@ -13,7 +13,7 @@ from PIL import Image
 
 import surehand
 from surehand import SurehandError, Watcher
-from surehand.robot.verdicts import Judge
+from surehand.robot.verdicts import Judge, Verdict
 
 
 @pytest.fixture
@@ -97,6 +97,7 @@ def test_a_frozen_stale_or_covered_camera_is_never_ok(model, scene):
     thumb = np.random.default_rng(0).normal((90, 20, 20), 6, (480, 640, 3)).clip(0).astype("u1")
     for reason, calls in {
         "frozen": [(frames[0], 0), (frames[0].copy(), 0.1)],
+        "frozen camera": [(frames[n % 2], n / 10) for n in range(4)],
         "stale": [(frames[0], 0), (frames[1], 0)],
         "stale camera": [(frames[0], 0, None, None, None, None, 2.0)],
         "covered": [(frames[0], 0), (thumb, 0.1)],
@@ -117,6 +118,12 @@ def test_the_verdict_does_not_flicker_and_does_recover(scene):
         for n, loss in enumerate(losses)
     ]
     assert [level for level, _ in itertools.groupby(levels)] == ["ok", "caution", "blind", "ok"]
+
+
+def test_blindness_ends_though_the_view_wavers_between_ok_and_caution():
+    judge, levels = Judge(0.25), ["blind", *["ok", "ok", "caution"] * 4]
+    settled = [judge.settle(Verdict(level, ""), n / 10).level for n, level in enumerate(levels)]
+    assert settled[-6:] == ["caution"] * 6
 
 
 def test_a_jump_back_or_another_size_resets_the_tracks(watcher, scene):
@@ -156,6 +163,13 @@ def test_watch_writes_its_log_video_timeline_and_uncertain_frames(cli, clip, tmp
     assert len({part["track"] for record in records for part in record["parts"]}) == 8
     assert len(list((tmp_path / "out/uncertain").iterdir())) == 2
     assert "add --overwrite" in cli(*command)[2]
+    video = tmp_path / "out/video.mp4"
+    assert (
+        "where this run would write" in cli("watch", video, "--out", video.parent, "--overwrite")[2]
+    )
+    assert "no class 'hammer'" in cli(*command, "--overwrite", "--working", "hammer")[2]
+    (tmp_path / "out/frames.jsonl").unlink()
+    assert "not from surehand" in cli(*command, "--overwrite")[2] and video.exists()
 
 
 def test_ctrl_c_leaves_valid_files(clip, tmp_path):

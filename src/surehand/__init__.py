@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from surehand.forecast.features import frame_features
     from surehand.forecast.fitting import fit_forecaster
     from surehand.forecast.forecaster import Forecast, Forecaster
+    from surehand.forecast.recordings import Wheel
     from surehand.forecast.sourcing import CollectOptions, collect_table
     from surehand.forecast.storage import load_forecaster, save_forecaster
     from surehand.grasping.candidates import Grasp, GraspRules
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from surehand.reports.picture import draw
     from surehand.robot.watcher import Report, Watcher
     from surehand.segmenter import Segmenter, load
+    from surehand.sources.bags import Topics
     from surehand.sources.opening import open_source
 
 __all__ = [
@@ -39,7 +41,9 @@ __all__ = [
     "Report",
     "Segmenter",
     "SurehandError",
+    "Topics",
     "Watcher",
+    "Wheel",
     "calibrate",
     "collect_table",
     "draw",
@@ -68,7 +72,9 @@ _HOMES = {
     "Observations": "observations",
     "Report": "robot.watcher",
     "Segmenter": "segmenter",
+    "Topics": "sources.bags",
     "Watcher": "robot.watcher",
+    "Wheel": "forecast.recordings",
     "calibrate": "calibrating",
     "collect_table": "forecast.sourcing",
     "draw": "reports.picture",

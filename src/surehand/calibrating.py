@@ -7,6 +7,7 @@ import numpy as np
 
 from surehand.arrays import Floats
 from surehand.datasets import Dataset, read_dataset
+from surehand.datasets.collecting import class_key
 from surehand.errors import SurehandError
 from surehand.evaluation import over_photos, relabelled
 from surehand.grasping.safe_region import (
@@ -38,6 +39,16 @@ def calibrate(
         raise SurehandError(
             f"The model was trained on {data.root}, so a promise made from it would not hold. "
             "Give photos that it has not seen."
+        )
+    photos = data.for_scoring()[1]
+    keys = {class_key(name) for name in names}
+    labelled = sum(
+        any(class_key(data.class_names[p.label]) in keys for p in each.parts) for each in photos
+    )
+    if labelled < len(photos) / 2:  # an empty photo has no loss, so any threshold would look safe
+        raise SurehandError(
+            f"Only {labelled} of the {len(photos)} photos in {data.root} have a part labelled "
+            f"{' or '.join(names)}. Give photos of the objects to be grasped."
         )
     curves = risk_curves(model, data, samples, names)
     threshold = controlled_threshold(curves, risk)

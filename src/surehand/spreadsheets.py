@@ -69,7 +69,7 @@ class Sheet:
         for row, cell in enumerate(self.columns[name]):
             if not (optional and cell.casefold() in BLANKS):
                 values[row] = self._number(row, name)
-        return values * UNITS[self.units[name]]
+        return values
 
     def _number(self, row: int, name: str) -> float:
         text = re.sub(r"[\s']", "", self.columns[name][row]).replace("\N{MINUS SIGN}", "-")
@@ -88,7 +88,7 @@ class Sheet:
             value = math.nan
         if not abs(value) < 1e30 or "_" in digits:
             raise self.fault(row, name, "not a number. Correct the cell, or delete the row")
-        return value / 100 if digits != text else value
+        return value * UNITS["%" if digits != text else self.units[name]]
 
     @cached_property
     def _decimal_marks(self) -> set[str]:

@@ -32,11 +32,11 @@ def run(arguments: Namespace) -> int:
     drifting = [
         cv2.warpAffine(
             images[0],
-            np.array([[1.0, 0, abs(x)], [0, 1, 0]]),
+            np.array([[1.0, 0, x], [0, 1, 0]]),
             images[0].shape[1::-1],
             borderMode=cv2.BORDER_REPLICATE,
         )
-        for x in range(-4, 4)
+        for x in range(8)
     ]
     calls: dict[str, tuple[Callable[[Pixels], object], list[Pixels]]] = {
         f"segment, {samples} samples": (

@@ -42,8 +42,11 @@ def run(arguments: Namespace) -> int:
     )
     _check_replaceable(results_path)
     jobs, failures = _jobs(arguments.sources)
-    if arguments.depth and (len(jobs) > 1 or not arguments.intrinsics):
-        raise SurehandError("--depth goes with one image, and with --intrinsics.")
+    rules.check(model.class_names)
+    if (arguments.depth or arguments.intrinsics) and not (
+        arguments.depth and arguments.intrinsics and len(jobs) == 1
+    ):
+        raise SurehandError("--depth and --intrinsics go together, and with one image.")
     depth = (
         (read_depth(arguments.depth), Intrinsics(*arguments.intrinsics)) if arguments.depth else ()
     )

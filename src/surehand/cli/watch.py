@@ -8,6 +8,7 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from tqdm import tqdm
 
@@ -24,7 +25,13 @@ log = logging.getLogger(__name__)
 
 
 def run(arguments: Namespace) -> int:
-    recorder = Recorder(arguments.out, arguments.video, arguments.uncertain, arguments.overwrite)
+    recorder = Recorder(
+        Path(arguments.source),
+        arguments.out,
+        arguments.video,
+        arguments.uncertain,
+        arguments.overwrite,
+    )
     watcher = Watcher(
         load(arguments.model, calibration=arguments.calibration),
         arguments.forecaster and load_forecaster(arguments.forecaster),

@@ -1,9 +1,12 @@
 """Any detector behind one small interface, and the confidence that is read from its answer."""
 
+import inspect
 import os
 import runpy
 import sys
+import zlib
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -15,7 +18,8 @@ from surehand.arrays import Floats, Pixels
 from surehand.boxes import box_ious
 from surehand.datasets.collecting import class_key
 from surehand.errors import SurehandError, needs_extra
-from surehand.files import digest
+from surehand.files import digest, files_under
+from surehand.model_folder import CONFIG_FILE
 from surehand.segmenter import Segmenter, load
 
 SURE = 0.5  # a detection with this score counts as found
@@ -84,25 +88,28 @@ def open_detector(
     if weights and source != "ssdlite":
         raise SurehandError("--weights goes with --detector ssdlite.")
     if callable(source):
-        name = getattr(source, "__qualname__", type(source).__name__)
-        return Detector(f"python:{name}", source, target=target)
+        return _of_function(source, target)
     if source is None or isinstance(source, Segmenter):
         return _of_segmenter(source or load(), target)
-    name = os.fspath(source)
-    if (Path(name) / "model.json").is_file():
-        return _of_segmenter(load(name), target)
+    name, path = os.fspath(source), Path(source)
+    if (path / CONFIG_FILE).is_file():
+        return _of_segmenter(load(path), target)
     if name.rpartition(":")[2].isidentifier() and ":" in name:
-        return Detector(f"python:{Path(name).name}", _imported(name), target=target)
+        return _of_function(_imported(name), target)
     with needs_extra(f"The detector {name}"):
         from surehand.network.detectors import hub_detector, ssdlite_detector
 
-        function, class_names = (
-            ssdlite_detector(weights) if name == "ssdlite" else hub_detector(name)
-        )
-    identity = f"ssdlite:{digest([weights])}" if weights else name
-    return Detector(
-        Path(name).name if Path(name).is_dir() else identity, function, class_names, target
-    )
+        function, classes = ssdlite_detector(weights) if name == "ssdlite" else hub_detector(name)
+    files = [weights] if weights else files_under(path)
+    return Detector(f"{path.name}:{digest(files)}" if files else name, function, classes, target)
+
+
+def _of_function(function: Callable[[Pixels], Any], target: str | None) -> Detector:
+    """Its identity covers its own source, so that an edited one does not resume another's table."""
+    name = getattr(function, "__qualname__", type(function).__name__)
+    with suppress(OSError, TypeError):  # not every callable has source
+        name += f":{zlib.crc32(inspect.getsource(function).encode()):08x}"
+    return Detector(f"python:{name}", function, target=target)
 
 
 def _of_segmenter(model: Segmenter, target: str | None) -> Detector:

@@ -62,7 +62,7 @@ def _fit(rows: Rows, seed: int) -> Fit:
     summary |= {"rows_after_filter": len(training), "groups": len(set(rows.group.tolist()))}
     forecaster = Forecaster(
         tuple(predictors),
-        learn_speed_effect(training, seed),
+        None if best in BASELINES else learn_speed_effect(training, seed),
         {name: (values.min(), values.max()) for name, values in training.features.items()},
         rows.detector,
         summary | {"surehand": version("surehand"), "seed": seed},

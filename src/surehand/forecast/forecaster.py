@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from surehand.arrays import Floats
 from surehand.errors import SurehandError
 from surehand.forecast.causes import main_cause
-from surehand.forecast.features import frame_features
+from surehand.forecast.features import MOTION_FEATURES, frame_features
 from surehand.forecast.regressors import Calibration, Regressor
 from surehand.images import ImageSource
 
@@ -59,7 +59,9 @@ class Forecaster:
     ) -> Forecast:
         """Speeds are in m/s and rad/s, of either sign. None or NaN means unknown."""
         speeds = {"velocity": velocity, "angular_velocity": angular_velocity}
-        known = {name: abs(v) for name, v in speeds.items() if v is not None and math.isfinite(v)}
+        known = {
+            name: abs(float(v)) for name, v in speeds.items() if v is not None and math.isfinite(v)
+        }
         features = frame_features(image) | known
         predictor = next(p for p in self.predictors if features.keys() >= set(p.regressor.names))
         loss = predictor.regressor.predict(
@@ -101,5 +103,6 @@ class Forecaster:
 
     def _is_outside(self, name: str, value: float | None) -> bool:
         lowest, highest = self.ranges[name]
+        lowest = 0 if name in MOTION_FEATURES else lowest  # standing still costs nothing
         margin = RANGE_MARGIN * (highest - lowest) + 1e-6
         return value is not None and not lowest - margin <= value <= highest + margin

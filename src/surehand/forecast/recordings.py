@@ -14,7 +14,7 @@ from surehand.errors import SurehandError
 from surehand.forecast.collecting import Job, Row, table_row
 from surehand.forecast.detectors import Detector, top_score
 from surehand.forecast.features import wheel_velocity
-from surehand.forecast.table import SYNONYMS
+from surehand.forecast.table import SYNONYMS, read_distances
 from surehand.images import images_under, read_image
 from surehand.sources.bags import Bag, Topics
 from surehand.spreadsheets import Sheet, read_sheet
@@ -32,13 +32,12 @@ class Wheel:
 
 
 def is_trial_log(path: Path) -> bool:
-    """Photo folders may hold other CSV files, such as a list of classes."""
+    """Photo folders may hold other CSV files, such as a list of classes or a collected table."""
     try:
-        return bool(
-            {"trial", "distance"} & read_sheet(path, LOG_COLUMNS, LOG_SYNONYMS).columns.keys()
-        )
+        names = read_sheet(path, [*LOG_COLUMNS, "edge_length"], LOG_SYNONYMS).columns.keys()
     except SurehandError:
-        return b"distance" in path.read_bytes()[:4096].lower()
+        return b"distance" in path.read_bytes()[:4096].lower()  # a log, and its fault will be named
+    return bool(names & {"trial", "distance"}) and "edge_length" not in names
 
 
 def log_jobs(path: Path, detector: Detector, wheel: Wheel | None) -> list[Job]:
@@ -48,12 +47,12 @@ def log_jobs(path: Path, detector: Detector, wheel: Wheel | None) -> list[Job]:
     by_trial = defaultdict(list)
     for row, trial in enumerate(sheet.columns["trial"]):
         by_trial[trial].append(row)
-    files = _frame_files(sheet, by_trial)
+    files, distances = _frame_files(sheet, by_trial), read_distances(sheet)
     columns = {
         "trial": sheet.columns["trial"],
         "control": sheet.flags("control").astype(int).tolist(),
         "scene": sheet.columns.get("scene", [""] * len(files)),
-        "distance": sheet.numbers("distance").tolist(),
+        "distance": distances.tolist(),
         "velocity": _cells(_velocities(sheet, by_trial, wheel)),
     }
     if "angular_velocity" in sheet.columns:
@@ -72,6 +71,11 @@ def bag_job(path: Path, control: bool, detector: Detector, topics: Topics) -> Jo
     bag = Bag(path, topics)
     if (motion := bag.motion) is None:
         raise SurehandError(f"{path} has no Odometry, TwistStamped or Twist, so no distance.")
+    if bag.damage:
+        raise SurehandError(
+            f"{path} is truncated or damaged ({bag.damage}). Distance is counted back from a "
+            "trial's end, so leave this bag out."
+        )
 
     def rows() -> Iterator[Row]:
         for frame in bag.frames():
@@ -111,10 +115,10 @@ def _velocities(sheet: Sheet, by_trial: dict[str, list[int]], wheel: Wheel | Non
 
 
 def _frame_files(sheet: Sheet, by_trial: dict[str, list[int]]) -> list[Path]:
-    """Named in the log, or else the images of each trial's folder, in the order of its rows."""
+    """Named in the log, or else the images of each trial's folder, by frame number or row."""
     home, files = sheet.path.parent, {}
     column = next((name for name in ("file", "frame") if name in sheet.columns), "")
-    named = bool(column) and not all(cell.isdigit() for cell in sheet.columns[column])
+    named = bool(column) and not all(cell.isdecimal() for cell in sheet.columns[column])
     for trial, own in by_trial.items():
         folder = home / trial if (home / trial).is_dir() or len(by_trial) > 1 else home
         if named:
@@ -124,7 +128,8 @@ def _frame_files(sheet: Sheet, by_trial: dict[str, list[int]]) -> list[Path]:
                 if not files[row].is_file():
                     raise sheet.fault(row, column, f"which is not in {home} or {folder}")
         elif len(images := images_under(folder, by_number=True)) == len(own):
-            files |= zip(own, images, strict=True)
+            order = sorted(own, key=lambda row: int(sheet.columns[column][row])) if column else own
+            files |= zip(order, images, strict=True)
         else:
             raise SurehandError(
                 f"{sheet.path} has {len(own)} rows for trial {trial}, but {folder} has "

@@ -65,9 +65,7 @@ def read_rows(path: Path) -> Rows:
     confidence, control = sheet.numbers("confidence"), sheet.flags("control")
     sheet.check("confidence", (confidence >= 0) & (confidence <= 1), "not in 0..1")
     sheet.check("trial", np.array(sheet.columns["trial"]) != "", "but each row needs one")
-    distance = sheet.numbers("distance")
-    sheet.check("distance", (distance >= 0) & (distance < 1e6), "not a distance in metres")
-    bins = np.floor(distance / BIN_LENGTH + 1e-9).astype(int)
+    bins = np.floor(read_distances(sheet) / BIN_LENGTH + 1e-9).astype(int)
     group, scene = _labels(sheet, "group"), _labels(sheet, "scene")
     trial = _codes(group, _labels(sheet, "trial"))
     sheet.check("control", _means(control, trial)[trial] % 1 == 0, "but its trial has both kinds")
@@ -102,6 +100,12 @@ def read_rows(path: Path) -> Rows:
             "count, nor do distances that no control trial covers. Collect more."
         )
     return rows
+
+
+def read_distances(sheet: Sheet) -> Floats:
+    distances = sheet.numbers("distance")
+    sheet.check("distance", (distances >= 0) & (distances < 1e6), "not a distance in metres")
+    return distances
 
 
 def _features(sheet: Sheet) -> dict[str, Floats]:

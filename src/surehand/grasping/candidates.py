@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from surehand.errors import SurehandError
 from surehand.grasping import geometry
 from surehand.grasping.poses import Intrinsics, Pose, check_depth, grasp_pose
+from surehand.grasping.safe_region import certainty, claims
 from surehand.merging import Merged
 from surehand.observations import Observations
 
@@ -62,6 +63,11 @@ class GraspRules:
                 f"The workspace is x1, y1, x2, y2 with x1 < x2, y1 < y2, not {box}."
             )
 
+    def check(self, class_names: Sequence[str]) -> None:
+        if self.working not in (None, *class_names[1:]):
+            known = ", ".join(class_names[1:])
+            raise SurehandError(f"The model has no class {self.working!r}. It has: {known}.")
+
     def allow(self, grasp: Grasp) -> bool:
         """An opening in metres rules out a grasp whose width in metres is unknown."""
         return (
@@ -83,17 +89,13 @@ def find_grasps(
     intrinsics: Intrinsics | None = None,
 ) -> list[Grasp]:
     """Best first. A part with no safe region gives none."""
-    if rules.working not in (None, *seen.class_names[1:]):
-        known = ", ".join(seen.class_names[1:])
-        raise SurehandError(f"The model has no class {rules.working!r}. It has: {known}.")
+    rules.check(seen.class_names)
     if depth is not None:
         check_depth(depth, seen.image_size)
         if intrinsics is None:
             raise SurehandError("Depth needs the camera's intrinsics: fx, fy, cx and cy.")
     names, scores, shapes, grasps = seen.names, seen.scores, seen.maps, []
-    covers = np.zeros(seen.image_size, np.uint8)  # how many parts claim each pixel
-    for shape in shapes:
-        covers[shape.region] += shape.mask
+    claimed = claims(seen)
     heads = {
         i: geometry.outline(shape) for i, shape in enumerate(shapes) if names[i] not in graspable
     }
@@ -101,21 +103,16 @@ def find_grasps(
         if names[part] not in graspable or not shape.area:
             continue
         step = -(-max(shape.mask.shape) // WORKING_SIDE)
-        certainty, mask = (
-            scores[part] * shape.probability[::step, ::step],
-            shape.mask[::step, ::step],
-        )
-        safe = mask & (certainty >= threshold) & (covers[shape.region][::step, ::step] == 1)
+        sureness = certainty(shape, scores[part], claimed, step)
+        safe = sureness >= threshold
         if rules.workspace is not None:
             x1, y1, x2, y2 = rules.workspace
             ys, xs = (np.arange(span.start, span.stop, step) for span in shape.region)
             safe &= ((y1 <= ys) & (ys < y2))[:, None] & (x1 <= xs) & (xs < x2)
         if not safe.any():
             continue
-        corner, (cell, direction) = (
-            np.array([shape.left, shape.top]),
-            geometry.deep_cell(safe, mask),
-        )
+        cell, direction = geometry.deep_cell(safe, shape.mask[::step, ::step])
+        corner = np.array([shape.left, shape.top])
         point, normal = corner + step * cell, direction[::-1] * (-1, 1)
         edges = geometry.edges(shape, point, normal)
         width = float(edges.sum())
@@ -133,8 +130,8 @@ def find_grasps(
                 tuple(point.tolist()),
                 tuple(direction.tolist()),
                 width,
-                geometry.clearance(covers, point, normal, edges, ROOMY * width),
-                float(certainty[cell[1], cell[0]]),
+                geometry.clearance(claimed, point, normal, edges, ROOMY * width),
+                float(sureness[cell[1], cell[0]]),
                 head[0] if head else None,
                 names[head[0]] if head else None,
                 pose,

@@ -8,11 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from surehand.arrays import Bools, Floats, Ints
+from surehand.arrays import Bools, Floats, Ints, Pixels
 from surehand.errors import SurehandError
 from surehand.files import write_json
+from surehand.merging import Merged
 from surehand.model_folder import CALIBRATION_FILE
 from surehand.observations import Observations
+from surehand.part_maps import Shape
 from surehand.stored import Format, damaged
 
 FORMAT = Format("calibration", CALIBRATION_FILE, version=1, made_by="surehand calibrate")
@@ -53,6 +55,20 @@ def graspable_names(class_names: Sequence[str]) -> tuple[str, ...]:
     return tuple(name for name in class_names if re.search("grasp|handle|grip", name.casefold()))
 
 
+def claims(seen: Observations | Merged) -> Pixels:
+    """(H, W) how many parts' masks hold each pixel."""
+    counts = np.zeros(seen.image_size, np.uint8)
+    for shape in seen.maps:
+        counts[shape.region] += shape.mask
+    return counts
+
+
+def certainty(shape: Shape, score: float, claimed: Pixels, step: int = 1) -> Floats:
+    """Score x probability at every `step`th pixel of a window; 0 unless it is this part's own."""
+    alone = shape.mask[::step, ::step] & (claimed[shape.region][::step, ::step] == 1)
+    return score * shape.probability[::step, ::step] * alone
+
+
 def risk_curve(
     seen: Observations, masks: Bools, labels: Ints, graspable: Collection[str]
 ) -> Floats:
@@ -61,15 +77,16 @@ def risk_curve(
     A part's truth is the true part of its class that it overlaps most. No safe pixel is no loss.
     """
     safe, wrong = np.zeros((2, len(THRESHOLDS)))
+    claimed = claims(seen)
     for maps, score, label, name in zip(
         seen.maps, seen.scores, seen.labels, seen.names, strict=True
     ):
         if name in graspable:
             rivals = [*masks[(labels == label, *maps.region)], np.zeros_like(maps.mask)]
             truth = max(rivals, key=lambda rival: np.count_nonzero(rival & maps.mask))
-            certainty = score * maps.probability
-            for counts, values in ((safe, certainty.ravel()), (wrong, certainty[~truth])):
-                counts += len(values) - np.searchsorted(np.sort(values), THRESHOLDS.astype("f4"))
+            values = certainty(maps, score, claimed)
+            for counts, chosen in ((safe, values.ravel()), (wrong, values[~truth])):
+                counts += len(chosen) - np.searchsorted(np.sort(chosen), THRESHOLDS.astype("f4"))
     return wrong / np.maximum(safe, 1)
 
 

@@ -31,13 +31,19 @@ RATE_FRAMES = 8  # the video's rate is measured on this many
 class Recorder(ExitStack):
     """Use it in a `with` block. Whatever ends the block, the files are valid."""
 
-    def __init__(self, out: Path, video: bool, keep: int, overwrite: bool) -> None:
+    def __init__(self, source: Path, out: Path, video: bool, keep: int, overwrite: bool) -> None:
         super().__init__()
         if not 0 <= keep <= MOST_KEPT:
             raise SurehandError(f"--uncertain takes 0 to {MOST_KEPT} frames, not {keep}.")
         taken = [
             out / name for name in (LOG_FILE, VIDEO_FILE, TIMELINE_FILE) if (out / name).exists()
         ]
+        if source.resolve() in [path.resolve() for path in taken]:
+            raise SurehandError(f"{source} is where this run would write. Choose another --out.")
+        if taken and not _is_own_log(out / LOG_FILE):
+            raise SurehandError(
+                f"{taken[0]} exists and is not from surehand. Choose another --out."
+            )
         if taken and not overwrite:
             raise SurehandError(f"{taken[0]} exists. Choose another --out, or add --overwrite.")
         self.out, self.count, self._outdated = out, 0, taken
@@ -74,6 +80,13 @@ class Recorder(ExitStack):
             with (self.out / LOG_FILE).open() as lines:
                 figure = timeline(map(json.loads, lines), self.count)
             save_figure(figure, self.out / TIMELINE_FILE)
+
+
+def _is_own_log(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return b'"forecast_loss"' in file.read(4096)
 
 
 class _Video:

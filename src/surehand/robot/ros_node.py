@@ -21,7 +21,6 @@ from std_msgs.msg import Header
 
 from surehand.arrays import Pixels
 from surehand.errors import SurehandError
-from surehand.grasping.poses import Intrinsics
 from surehand.robot import ros_messages as messages
 from surehand.robot.overlay import overlay
 from surehand.robot.ros_settings import VELOCITY_TYPES, Settings
@@ -51,10 +50,15 @@ class WatchNode:
             raise SurehandError(
                 "publish_speed_limit needs nav2_msgs. Install Nav2, or turn it off."
             )
+        if settings.publish_speed_limit and self.watcher.forecaster.speed_effect is None:
+            raise SurehandError(
+                "publish_speed_limit needs a forecaster that can compare speeds. "
+                "Fit one on a table from photos, or turn it off."
+            )
         self._frames: Newest[tuple[Any, float]] = Newest()
         self._readings: deque[Reading] = deque(maxlen=200)
         self._depths: deque[Any] = deque(maxlen=8)
-        self._intrinsics: Intrinsics | None = None
+        self._camera: Any = None  # the last CameraInfo
         self._publishers: dict[str, Any] = {}
         self._frame_id, self._shares_clock = "", False
         self._has_vision_msgs = find_spec("vision_msgs") is not None
@@ -95,7 +99,7 @@ class WatchNode:
         )
 
     def _note_camera(self, info: Any) -> None:
-        self._intrinsics = ros_images.to_intrinsics(info)
+        self._camera = info
 
     def _note_speed(self, message: Any) -> None:
         self._readings.append(Reading.of(message, time.monotonic()))
@@ -108,8 +112,9 @@ class WatchNode:
         # A camera that shared the clock and then falls far behind is stale, not on another clock.
         self._shares_clock |= abs(age) < OTHER_CLOCK
         age = age if self._shares_clock and stamp else time.monotonic() - arrival
-        depth = self._depth_at(stamp or 0) if self._intrinsics else None
-        report = self.watcher.update(rgb, stamp or arrival, *speeds, depth, self._intrinsics, age)
+        intrinsics = self._camera and ros_images.to_intrinsics(self._camera, rgb.shape[:2])
+        depth = self._depth_at(stamp or 0) if intrinsics else None
+        report = self.watcher.update(rgb, stamp or arrival, *speeds, depth, intrinsics, age)
         self._publish_advice(report, report.reason, header)
         self._publish_images(report, rgb, header)
 

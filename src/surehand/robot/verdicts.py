@@ -38,16 +38,19 @@ class Judge:
     def __init__(self, caution_loss: float) -> None:
         self._limits = {"blind": max(BLIND_LOSS, caution_loss), "caution": caution_loss}
         self.verdict = Verdict("ok", "clear view")
-        self._better: list[Level] = []  # the levels since the view got better than the verdict
+        self._better: list[
+            Verdict
+        ] = []  # of the last frames, while they are better than the verdict
         self._better_since = 0.0
-        self._rows: Pixels | None = None
+        self._rows: list[Pixels] = []  # of two frames, since a stuck driver may swap two buffers
         self._repeats = 0
 
     def camera_fault(self, rgb: Pixels, forecast: Forecast) -> Verdict | None:
         """A real sensor's noise changes every frame, however still the scene is."""
         rows = rgb[:: -(-len(rgb) // 240)]
-        same = self._rows is not None and np.array_equal(rows, self._rows)
-        self._rows, self._repeats = rows.copy(), self._repeats + 1 if same else 0
+        same = any(np.array_equal(rows, before) for before in self._rows)
+        self._rows = [*self._rows[-1:], rows.copy()]
+        self._repeats = self._repeats + 1 if same else 0
         if is_covered(forecast):
             dark = forecast.features["highlights"] < 30
             return Verdict(
@@ -76,9 +79,10 @@ class Judge:
             return now
         if not self._better or time < self._better_since:
             self._better_since = time
-        self._better = [*self._better[-RECOVERY_FRAMES:], now.level]
+        self._better = [*self._better[-RECOVERY_FRAMES:], now]
         waited = time - self._better_since >= RECOVERY_SECONDS - 1e-6
-        if waited and len(self._better) >= RECOVERY_FRAMES and len(set(self._better)) == 1:
-            self.verdict, self._better = now, []
-            return now
+        if waited and len(self._better) >= RECOVERY_FRAMES:
+            self.verdict = max(self._better, key=lambda each: LEVELS.index(each.level))
+            self._better = []
+            return self.verdict
         return Verdict(self.verdict.level, f"recovering from: {self.verdict.reason}")

@@ -77,6 +77,7 @@ class Watcher:
         self.rules, self.max_loss = rules or GraspRules(), max_loss
         self.samples, self.seed = samples, seed
         self.model.shares(samples)
+        self.rules.check(self.model.class_names)
         if not 0 < max_loss <= 1:
             raise SurehandError(f"The loss limit must be above 0 and at most 1, not {max_loss}.")
         if self.forecaster.detector != self.model.identity:

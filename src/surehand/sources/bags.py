@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from surehand.errors import SurehandError, needs_extra
-from surehand.grasping.poses import Intrinsics
 from surehand.sources import ros_images
 from surehand.sources.frames import Frame, report_damage
 from surehand.sources.motion_log import STAMPED_TYPES, UNSTAMPED_TYPE, MotionLog, Reading
@@ -50,42 +49,48 @@ class Bag:
 
         self.image_topic = self._require("image", asked.image, IMAGE_TYPES, self._is_colour)
         if (first := self._first(self.image_topic)) is not None:
-            ros_images.to_rgb(first, self.image_topic)  # refuses depth or an unknown encoding now
+            ros_images.check_encoding(first, self.image_topic)
         self.frame_count = self._storage.counts[self.image_topic, self._types[self.image_topic]]
         # A measured speed is better than a commanded one.
         measured = asked.velocity is None and set(STAMPED_TYPES) & set(self._types.values())
         kinds = STAMPED_TYPES if measured else (*STAMPED_TYPES, UNSTAMPED_TYPE)
         self.velocity_topic = self._choose("velocity", asked.velocity, kinds)
         self.depth_topic = asked.depth and self._require("depth", asked.depth, IMAGE_TYPES)
-        self.intrinsics = self._intrinsics(asked.camera_info) if self.depth_topic else None
+        self._camera = self._camera_info(asked.camera_info) if self.depth_topic else None
 
     @cached_property
     def motion(self) -> MotionLog | None:
         if self.velocity_topic is None:
             return None
-        return MotionLog(Reading.of(*each) for each in self._storage.messages(self.velocity_topic))
+        readings = (Reading.of(*each) for each in self._storage.messages(self.velocity_topic))
+        return MotionLog(readings) or None
+
+    @property
+    def damage(self) -> str | None:
+        return self._storage.damage
 
     def frames(self) -> Iterator[Frame]:
         depth_at, count, time, unpaired = self._depth_finder(), 0, None, 0
         stamped = any(seconds(m.header.stamp) for m, _ in self._opening(self.image_topic))
         if not stamped or (self.motion and not self.motion.stamped):
             log.warning("%s: some messages have no stamps, so bag time stands in.", self.path)
-        damage = None
+        skipped, cause = 0, ""
         for message, arrival in self._storage.messages(self.image_topic):
             stamp = seconds(message.header.stamp) if stamped else None
             try:
                 rgb = ros_images.to_rgb(message, self.image_topic)
             except SurehandError as error:
-                damage = str(error)
-                break
+                skipped, cause = skipped + 1, str(error)
+                continue
             speeds = self.motion.speeds_at(stamp, arrival) if self.motion else (None, None)
             count, time = count + 1, arrival if stamp is None else stamp
             unpaired += speeds[0] is None
-            yield Frame(
-                rgb, time, *speeds, depth_at(stamp, arrival), self.intrinsics, arrival=arrival
-            )
-        if damage := damage or self._storage.damage:
-            report_damage(self.path, count, time, damage)
+            intrinsics = self._camera and ros_images.to_intrinsics(self._camera, rgb.shape[:2])
+            yield Frame(rgb, time, *speeds, depth_at(stamp, arrival), intrinsics, arrival=arrival)
+        if skipped:
+            log.warning("Skipped %d frames of %s. %s", skipped, self.path, cause)
+        if self.damage:
+            report_damage(self.path, count, time, self.damage)
         if unpaired and self.motion:
             log.warning(
                 "%d frames have no %s near in time, and no speed.", unpaired, self.velocity_topic
@@ -128,12 +133,12 @@ class Bag:
         )
         return SurehandError(f"{self.path} has no {what}. It has: {present}.")
 
-    def _intrinsics(self, asked: str | None) -> Intrinsics | None:
+    def _camera_info(self, asked: str | None) -> Any:
         def beside_image(topic: str) -> bool:
             return self.image_topic.startswith(topic.rpartition("/")[0] + "/")
 
-        topic = self._choose("camera-info", asked, [INFO_TYPE], beside_image)
-        return ros_images.to_intrinsics(self._first(topic)) if topic else None
+        topic = self._require("camera-info", asked, [INFO_TYPE], beside_image)
+        return self._first(topic)
 
     def _depth_finder(self) -> Callable[[float | None, float], Any]:
         """Walks the depth topic beside the images, so that only two of its messages are held."""

@@ -39,6 +39,9 @@ class MotionLog:
         self._by_arrival = table[np.argsort(table[:, 1], kind="stable")].T.copy()
         self._by_stamp = table[np.argsort(table[:, 0], kind="stable")].T.copy()
 
+    def __len__(self) -> int:
+        return self._by_stamp.shape[1]
+
     def speeds_at(self, stamp: float | None, arrival: float) -> tuple[float | None, float | None]:
         """Linear and angular speed, or None where no reading is close enough."""
         if self.stamped and stamp is not None:

@@ -44,12 +44,21 @@ def open_source(
         bag = Bag(path, topics)
         return Source(bag.frames(), bag.frame_count)
     if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
-        paths = images_under(path, by_number=True) if path.is_dir() else [path]
-        if not paths:
-            raise SurehandError(f"{path} has no images and no bag. Check the path.")
+        paths = _frame_paths(path) if path.is_dir() else [path]
         return Source(_folder_frames(paths, fps), len(paths))
     video = Video(path, fps)
     return Source(video.frames(), video.frame_count)
+
+
+def _frame_paths(folder: Path) -> list[Path]:
+    """The folder's own images, or those of its only subfolder that has any."""
+    paths = images_under(folder, by_number=True)
+    homes = sorted({path.parent for path in paths})
+    if not paths:
+        raise SurehandError(f"{folder} has no images and no bag. Check the path.")
+    if folder not in homes and len(homes) > 1:
+        raise SurehandError(f"{folder} has images in {homes[0]} and {homes[1]}. Name one folder.")
+    return [path for path in paths if path.parent == homes[0]]
 
 
 def _folder_frames(paths: Sequence[Path], fps: float) -> Iterator[Frame]:

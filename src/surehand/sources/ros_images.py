@@ -54,20 +54,25 @@ def is_depth(message: Any) -> bool:
     )
 
 
-def to_rgb(message: Any, topic: str) -> Pixels:
+def check_encoding(message: Any, topic: str) -> None:
     encoding = encoding_of(message)
     if is_depth(message):
         raise SurehandError(
             f"{topic} holds depth ({encoding}), not a camera image. Choose the colour topic."
         )
+    if not _is_compressed(message) and encoding.lower() not in COLOUR:
+        raise SurehandError(
+            f"{topic} has the unknown encoding {encoding!r}. Use one of: {', '.join(COLOUR)}."
+        )
+
+
+def to_rgb(message: Any, topic: str) -> Pixels:
+    check_encoding(message, topic)
+    encoding = encoding_of(message)
     if _is_compressed(message):
         rgb = decode_image(io.BytesIO(message.data), topic)
         pattern = encoding.removeprefix("bayer_")[:4]
         return cv2.cvtColor(rgb[..., 0].copy(), BAYER[pattern]) if pattern in BAYER else rgb
-    if encoding.lower() not in COLOUR:
-        raise SurehandError(
-            f"{topic} has the unknown encoding {encoding!r}. Use one of: {', '.join(COLOUR)}."
-        )
     kind, channels, conversion = COLOUR[encoding.lower()]
     pixels = _unpacked(message, kind, channels, topic)
     if channels == 2 and message.width % 2:
@@ -92,10 +97,16 @@ def to_depth(message: Any, topic: str) -> NDArray[Any]:
     )
 
 
-def to_intrinsics(info: Any) -> Intrinsics | None:
-    """From a CameraInfo. None if the camera is not calibrated."""
-    matrix = info.k if hasattr(info, "k") else info.K  # ROS 1 has capitals
-    return Intrinsics(*(float(matrix[i]) for i in (0, 4, 2, 5))) if matrix[0] > 0 else None
+def to_intrinsics(info: Any, image_size: tuple[int, ...]) -> Intrinsics:
+    """From a CameraInfo: the rectified image's projection if it has one, else its camera matrix."""
+    if info.width and (info.height, info.width) != image_size:
+        raise SurehandError(
+            f"The camera info is for {info.width}x{info.height} pixels, and the image has "
+            f"{image_size[1]}x{image_size[0]}. Choose the camera info of that image."
+        )
+    k, p = (info.k, info.p) if hasattr(info, "k") else (info.K, info.P)  # ROS 1 has capitals
+    values = [p[i] for i in (0, 5, 2, 6)] if p[0] > 0 else [k[i] for i in (0, 4, 2, 5)]
+    return Intrinsics(*map(float, values))
 
 
 def _is_compressed(message: Any) -> bool:
