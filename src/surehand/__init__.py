@@ -19,11 +19,12 @@ if TYPE_CHECKING:
     from surehand.grasping.candidates import Grasp, GraspRules
     from surehand.grasping.poses import Intrinsics
     from surehand.grasping.safe_region import Calibration
+    from surehand.loading import load
     from surehand.merging import MergeRules, merge
     from surehand.observations import Observations
     from surehand.reports.picture import draw
     from surehand.robot.watcher import Report, Watcher
-    from surehand.segmenter import Segmenter, load
+    from surehand.segmenter import Segmenter
     from surehand.sources.bags import Topics
     from surehand.sources.opening import open_source
 
@@ -81,7 +82,7 @@ _HOMES = {
     "evaluate": "evaluation",
     "fit_forecaster": "forecast.fitting",
     "frame_features": "forecast.features",
-    "load": "segmenter",
+    "load": "loading",
     "load_forecaster": "forecast.storage",
     "merge": "merging",
     "open_source": "sources.opening",

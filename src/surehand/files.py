@@ -63,7 +63,9 @@ def digest(paths: Iterable[Path]) -> str:
     """A short hash of the files' contents."""
     hashed = hashlib.sha256()
     for path in paths:
-        hashed.update(path.read_bytes())
+        with path.open("rb") as file:
+            while block := file.read(2**20):
+                hashed.update(block)
     return hashed.hexdigest()[:16]
 
 

@@ -1,12 +1,9 @@
-"""Loading a model, and segmenting with it."""
+"""A model as users hold it: segmenting, and finding grasps."""
 
 import logging
-import os
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -16,9 +13,7 @@ from numpy.typing import NDArray
 from surehand.alignment import aligned
 from surehand.arrays import Pixels
 from surehand.detections import Stack
-from surehand.engines.live import LiveEngine
-from surehand.engines.onnx_graph import OnnxGraph
-from surehand.errors import SurehandError, needs_extra
+from surehand.errors import SurehandError
 from surehand.files import digest
 from surehand.grasping.candidates import Grasp, GraspRules, find_grasps
 from surehand.grasping.poses import Intrinsics
@@ -26,22 +21,15 @@ from surehand.grasping.safe_region import UNCALIBRATED_THRESHOLD, Calibration, g
 from surehand.images import ImageSource, read_image
 from surehand.merging import Merged, observe
 from surehand.model_folder import (
-    BUNDLED_MODEL,
     CALIBRATION_FILE,
-    HEADS_FILE,
-    TRUNK_FILE,
     WEIGHTS_FILE,
     ModelConfig,
-    locate,
 )
 from surehand.observations import Observations
 
 log = logging.getLogger(__name__)
 
 DEFAULT_SAMPLES, MOST_SAMPLES = 24, 256
-TORCH_ENGINE_NEEDS = ("timm", "torchvision", "onnx", "onnxscript")
-
-Folder = str | os.PathLike[str]
 
 
 class Engine(Protocol):
@@ -203,46 +191,3 @@ class Segmenter:
         for extra in range(samples - members):
             shares[samplers[extra % len(samplers)]] += 1
         return shares
-
-
-def load(
-    model: Folder | Sequence[Folder] | None = None,
-    threads: int | None = None,
-    calibration: Folder | None = None,
-) -> Segmenter:
-    """Loads the bundled hand-tool model, a folder or a Hub id, or a list of them as an ensemble.
-
-    `threads` caps the cores that ONNX Runtime uses for a `live` model. `calibration` is a file from
-    `surehand calibrate`, to use in place of the model's own.
-    """
-    if model is None:
-        model = BUNDLED_MODEL
-    if threads is not None and not 1 <= threads <= 1024:
-        raise SurehandError(f"threads must be 1 or more, not {threads}.")
-    folders = [model] if isinstance(model, str | os.PathLike) else model
-    if not folders:
-        raise SurehandError("An ensemble needs at least one model folder.")
-    paths = [locate(folder) for folder in folders]
-    segmenter = Segmenter([_engine(path, threads) for path in paths], paths)
-    if calibration is not None:
-        segmenter.calibration = segmenter.checked(Path(calibration))
-    return segmenter
-
-
-def _torch_has_gpu() -> bool:
-    """Only if the program has imported torch already, since the import takes seconds."""
-    torch = sys.modules.get("torch")
-    return (
-        torch is not None and torch.cuda.is_available() and all(map(find_spec, TORCH_ENGINE_NEEDS))
-    )
-
-
-def _engine(folder: Path, threads: int | None) -> Engine:
-    config = ModelConfig.read(folder)
-    if config.preset == "live":
-        trunk, heads = (OnnxGraph(folder / name, threads) for name in (TRUNK_FILE, HEADS_FILE))
-        if trunk.device == "cuda" or not _torch_has_gpu():
-            return LiveEngine(config, trunk, heads, trunk.device)
-    with needs_extra(f"The {config.preset} model in {folder}"):
-        from surehand.network.storage import load_engine
-    return load_engine(folder, config)

@@ -13,9 +13,9 @@ from surehand.datasets.scenes import draw_scene
 from surehand.errors import SurehandError
 from surehand.forecast.storage import load_forecaster
 from surehand.images import images_under, read_image
+from surehand.loading import load
 from surehand.reports.tables import Table
 from surehand.robot.watcher import Watcher
-from surehand.segmenter import load
 
 MOST_IMAGES = 20
 

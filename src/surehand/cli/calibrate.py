@@ -9,8 +9,8 @@ from surehand.calibrating import calibrate
 from surehand.datasets import read_dataset
 from surehand.files import digest
 from surehand.grasping.safe_region import Calibration
+from surehand.loading import load
 from surehand.model_folder import CALIBRATION_FILE
-from surehand.segmenter import load
 
 log = logging.getLogger(__name__)
 

@@ -10,10 +10,10 @@ from surehand.datasets import read_dataset
 from surehand.datasets.recognition import skip_notes
 from surehand.errors import SurehandError
 from surehand.evaluation import Predictor, evaluate_predictor, predictor
+from surehand.loading import load
 from surehand.ranks import rank
 from surehand.reports.tables import evaluation_tables
 from surehand.results_file import read_results
-from surehand.segmenter import load
 
 log = logging.getLogger(__name__)
 

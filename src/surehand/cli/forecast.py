@@ -43,8 +43,8 @@ def _fit(arguments: Namespace) -> int:
     rows = read_rows(arguments.table)  # before the slow imports, so that a bad table fails quickly
 
     from surehand.forecast.fitting import fit_forecaster
+    from surehand.forecast.report import conclusion, save_report, score_tables
     from surehand.forecast.validation import paper_scores
-    from surehand.reports.forecast_page import conclusion, save_report, score_tables
 
     fit = fit_forecaster(rows, arguments.seed)
     if arguments.protocol == "paper":

@@ -18,10 +18,10 @@ from surehand.errors import SurehandError
 from surehand.files import read_json, write_json
 from surehand.grasping.poses import Intrinsics
 from surehand.images import images_under, read_depth, read_image
+from surehand.loading import load
 from surehand.observations import Observations
 from surehand.reports.picture import draw, is_own_picture, save_picture
 from surehand.results_file import result_entries
-from surehand.segmenter import load
 
 log = logging.getLogger(__name__)
 

@@ -15,9 +15,9 @@ from tqdm import tqdm
 from surehand.cli.choices import grasp_rules
 from surehand.errors import SurehandError
 from surehand.forecast.storage import load_forecaster
+from surehand.loading import load
 from surehand.robot.recorder import Recorder
 from surehand.robot.watcher import Watcher
-from surehand.segmenter import load
 from surehand.sources.bags import Topics
 from surehand.sources.opening import open_source
 

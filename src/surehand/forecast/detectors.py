@@ -19,8 +19,9 @@ from surehand.boxes import box_ious
 from surehand.datasets.collecting import class_key
 from surehand.errors import SurehandError, needs_extra
 from surehand.files import digest, files_under
+from surehand.loading import load
 from surehand.model_folder import CONFIG_FILE
-from surehand.segmenter import Segmenter, load
+from surehand.segmenter import Segmenter
 
 SURE = 0.5  # a detection with this score counts as found
 SAME_OBJECT_IOU = 0.3  # lenient, because blur smears a box

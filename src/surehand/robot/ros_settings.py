@@ -6,8 +6,8 @@ from surehand.errors import SurehandError
 from surehand.forecast.forecaster import DEFAULT_LOSS_LIMIT
 from surehand.forecast.storage import load_forecaster
 from surehand.grasping.candidates import GraspRules
+from surehand.loading import load
 from surehand.robot.watcher import Watcher
-from surehand.segmenter import load
 
 VELOCITY_TYPES = ("odometry", "twist_stamped", "twist")
 

@@ -13,10 +13,11 @@ from surehand.forecast.storage import load_forecaster
 from surehand.grasping.candidates import Grasp, GraspRules
 from surehand.grasping.poses import Intrinsics
 from surehand.images import ImageSource, read_image
+from surehand.loading import load
 from surehand.observations import Observations
 from surehand.robot.fusion import Fusion
 from surehand.robot.verdicts import MOST_AGE, RECOVERY_SECONDS, STALE, Judge, Level
-from surehand.segmenter import Samples, Segmenter, load
+from surehand.segmenter import Samples, Segmenter
 
 log = logging.getLogger(__name__)
 

@@ -13,6 +13,7 @@ from PIL import Image
 from surehand.datasets import Dataset, Photo
 from surehand.errors import SurehandError, needs_extra
 from surehand.files import read_json, write_csv, write_json
+from surehand.loading import load
 from surehand.model_folder import CONFIG_FILE, WEIGHTS_FILE, ModelConfig
 from surehand.presets import DROPOUT_SITES
 from surehand.ranks import gathered, rank
@@ -20,7 +21,7 @@ from surehand.reports.pages import Illustration, Section, save_page
 from surehand.reports.picture import draw, save_picture
 from surehand.reports.plots import sample_curves, save_figure
 from surehand.reports.tables import Table
-from surehand.segmenter import MOST_SAMPLES, Segmenter, load
+from surehand.segmenter import MOST_SAMPLES, Segmenter
 from surehand.study.measuring import BLURRED, measure
 from surehand.study.summary import BASELINE, Configuration, class_rows, tables
 from surehand.training_plan import TrainingOptions, former_settings, make_plan, run_settings
