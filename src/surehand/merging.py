@@ -25,7 +25,7 @@ class MergeRules:
     min_score: float = 0.5  # a detection with less is dropped
     min_iou: float = 0.5  # a detection joins a cluster only with more
     min_support: float = 0.0  # share of samples that must find a part; two always must
-    max_overlap: float = 1.0  # a part goes if a likelier one covers more of it than this
+    max_overlap: float = 1.0  # under 1, a part goes if a likelier one covers this x support³ of it
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -153,7 +153,8 @@ def _without_repeats(parts: list[MergedPart], max_overlap: float) -> list[Merged
     """Drops each part that is empty, or is mostly inside an earlier one of any class."""
     kept: list[MergedPart] = []
     for part in parts:
-        most = max_overlap * part.shape.area
+        # A part that few samples found must have nearly all its pixels to itself.
+        most = max_overlap * part.support**3 * part.shape.area
         if part.shape.area and all(part.shape.shared_pixels(rival.shape) <= most for rival in kept):
             kept.append(part)
     return kept

@@ -20,8 +20,8 @@ START_CHOICES = (
     "a model folder, bundled, or random."
 )
 QUICK_REGIONS = 64  # per image. Mask R-CNN's usual 512 would take most of a step on a CPU
-# `live` samples share their candidates, so repeats and weak parts are removed after merging.
-LIVE_RULES = MergeRules(min_score=0.5, min_support=0.5, max_overlap=0.6)
+# `live` samples share their candidates, so repeats are removed after merging.
+LIVE_RULES = MergeRules(min_score=0.5, min_support=0.08, max_overlap=0.4)
 
 
 @dataclass(frozen=True)
