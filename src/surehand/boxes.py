@@ -27,7 +27,12 @@ def box_ious(first: Floats, second: Floats) -> Floats:
 
 def tight_boxes(masks: Bools) -> Floats:
     """The box around each mask, in its own cells: (..., h, w) -> (..., 4). Zeros if empty."""
-    rows, columns = (np.asarray(masks.any(axis)) for axis in (-1, -2))
+    if masks.shape[-1] == 64:  # a row of the live model's masks fits in one integer
+        words = np.packbits(masks.ravel()).view(np.uint64).reshape(masks.shape[:-1])
+        merged = np.bitwise_or.reduce(words, -1, keepdims=True)
+        rows, columns = words != 0, np.unpackbits(merged.view(np.uint8), -1).view(np.bool_)
+    else:
+        rows, columns = (np.asarray(masks.any(axis)) for axis in (-1, -2))
     edges = [
         columns.argmax(-1),
         rows.argmax(-1),

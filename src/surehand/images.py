@@ -73,18 +73,27 @@ def images_under(folder: Path, by_number: bool = False) -> list[Path]:
 
 def resized(pixels: Pixels, scale: float) -> Pixels:
     """Scaled without aliasing down to an eighth, and never to less than one pixel."""
-    height, width = (max(1, round(side * scale)) for side in pixels.shape[:2])
+    return _resized_to(pixels, *(max(1, round(side * scale)) for side in pixels.shape[:2]))
+
+
+def _resized_to(pixels: Pixels, height: int, width: int) -> Pixels:
     # Linear reading skips pixels below half size, and area averaging is quick only when halving.
     for factor in (4, 2, 1):
-        if factor == 1 or factor * scale < 1:
+        if factor == 1 or factor * max(height, width) < max(pixels.shape[:2]):
             pixels = cv2.resize(pixels, (factor * width, factor * height))
     return pixels
 
 
-def network_input(rgb: Pixels, long_side: int) -> tuple[Pixels, tuple[int, int]]:
-    """The image scaled and padded to multiples of 32, and its (height, width) before padding."""
-    small = resized(rgb, long_side / max(rgb.shape[:2]))
-    height, width = small.shape[:2]
+def network_input(
+    rgb: Pixels, long_side: int, squeeze: float = 0.0
+) -> tuple[Pixels, tuple[int, int]]:
+    """The image scaled and padded to multiples of 32, and its (height, width) before padding.
+
+    A side is squeezed by up to the share `squeeze`, if it then needs no padding.
+    """
+    sides = (max(1, round(side * long_side / max(rgb.shape[:2]))) for side in rgb.shape[:2])
+    height, width = (side - side % 32 if side % 32 <= squeeze * side else side for side in sides)
+    small = _resized_to(rgb, height, width)
     padded = cv2.copyMakeBorder(small, 0, -height % 32, 0, -width % 32, cv2.BORDER_REPLICATE)
     return padded, (height, width)
 

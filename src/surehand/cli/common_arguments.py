@@ -74,6 +74,7 @@ def grasp_options(parser: ArgumentParser) -> Any:
     add("--working", metavar="CLASS", help="only handles that are joined to this, such as pound")
     add("--max-width", type=float, metavar="METRES", help="the gripper's opening; it needs depth")
     add("--max-width-pixels", type=float, metavar="N", help="the same, without depth")
+    add("--min-certainty", type=float, default=0.9, metavar="P", help="at the point (default: 0.9)")
     corners = ("X1", "Y1", "X2", "Y2")
     add("--workspace", type=float, nargs=4, metavar=corners, help="the pixels within reach")
     return group

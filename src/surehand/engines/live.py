@@ -16,6 +16,7 @@ from surehand.model_folder import ModelConfig
 Graph = Callable[..., Sequence[Any]]  # arrays in, arrays out
 
 MOST_PROPOSALS = 100
+SQUEEZE = 0.05  # less than training stretches by; it saves 9% of the trunk on a 4:3 frame
 
 
 class LiveEngine:
@@ -25,14 +26,14 @@ class LiveEngine:
         self.config, self.trunk, self.heads, self.device = config, trunk, heads, device
 
     def sample(self, rgb: Pixels, samples: int, rng: np.random.Generator | None) -> list[Stack]:
-        padded, (height, width) = network_input(rgb, self.config.input_size)
+        padded, (height, width) = network_input(rgb, self.config.input_size, SQUEEZE)
         scores, cell_boxes, *maps = self.trunk(padded[None])
         candidates = propose(
             scores[0],
             cell_boxes[0],
             self.config.min_candidate_score,
             MOST_PROPOSALS,
-            peaks_only=True,
+            strict=True,
         )
         if not len(candidates):
             return []

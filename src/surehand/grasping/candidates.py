@@ -53,6 +53,8 @@ class GraspRules:
     max_width: float | None = None  # the gripper's opening in metres; it needs depth
     max_width_pixels: float | None = None
     workspace: Sequence[float] | None = None  # x1, y1, x2, y2 in pixels, where the point must lie
+    # A safe region is right on average. A grasp stakes all on one point, so it asks for more.
+    min_certainty: float = 0.9
 
     def __post_init__(self) -> None:
         if any(w is not None and not w > 0 for w in (self.max_width, self.max_width_pixels)):
@@ -72,6 +74,7 @@ class GraspRules:
         """An opening in metres rules out a grasp whose width in metres is unknown."""
         return (
             self.working in (None, grasp.working_name)
+            and grasp.certainty >= self.min_certainty
             and grasp.width <= (self.max_width_pixels or math.inf)
             and (
                 not self.max_width

@@ -131,6 +131,9 @@ class Heads(nn.Module):
         self.detail = nn.Conv2d(FINE_WIDTH, bases, 1, bias=False)
         # Half of the bases start as evidence for the part, and half against it.
         self.basis_weights = nn.Parameter(torch.tensor([0.5, -0.5]).repeat(bases // 2))
+        # Bilinear scaling as a (16, 64) matrix, which ONNX Runtime applies four times as fast.
+        widening = functional.interpolate(torch.eye(CROP_SIZE)[None], MASK_SIZE, mode="linear")[0]
+        self.widening = nn.Buffer(widening, persistent=False)
 
     def encode(self, maps: Maps, owners: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Features of each candidate: (N, 32, 16, 16), (N, 48, 8, 8) and (N, 192)."""
@@ -157,7 +160,7 @@ class Heads(nn.Module):
     ) -> Tensor:
         """(N, S, 64, 64) over each box's window, given noise (N or 1, S, units)."""
         outline = self.outline(near + doubled(self.from_far(far)))
-        outline = functional.interpolate(outline, (MASK_SIZE, MASK_SIZE), mode="bilinear")
+        outline = self.widening.T @ (outline @ self.widening)
         detail = self.detail(crop(fine, owners, mask_windows(boxes), MASK_SIZE, FINE_STRIDE))
         bases = functional.relu(outline + detail)
         weights = self.basis_weights * noise.split(LIVE_SITE_WIDTHS, -1)[2]

@@ -31,6 +31,7 @@ class Settings:
     working: str = ""
     max_width: float = 0.0
     workspace: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)
+    min_certainty: float = GraspRules.min_certainty
     publish_speed_limit: bool = False
     speed_limit_topic: str = "speed_limit"
     min_speed_limit: float = 0.05
@@ -48,7 +49,9 @@ class Settings:
         return Watcher(
             load(self.model or None, self.threads or None, self.calibration or None),
             load_forecaster(self.forecaster) if self.forecaster else None,
-            GraspRules(self.working or None, self.max_width or None, workspace=workspace),
+            GraspRules(
+                self.working or None, self.max_width or None, None, workspace, self.min_certainty
+            ),
             self.max_loss,
             self.samples or None,
         )
