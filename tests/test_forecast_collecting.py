@@ -176,7 +176,8 @@ def test_the_ssdlite_example_learns_and_its_weights_load(tmp_path, monkeypatch, 
 def test_the_bundled_forecaster_belongs_to_the_bundled_model(model, scene):
     forecaster = surehand.load_forecaster()
     assert forecaster.detector == model.identity
-    clear, dark = (forecaster.predict(scene.pixels // n) for n in (1, 40))
+    night = photograph(scene.pixels, Conditions(0.001, full_well=2000), np.random.default_rng(0))
+    clear, dark = map(forecaster.predict, (scene.pixels, night))
     assert clear.loss < 0.15 and clear.lost_chance < 0.15 and not clear.outside
     assert dark.loss > 0.5 and dark.lost_chance > 0.5 and dark.cause == "too dark"
     assert dark.interval[0] <= dark.loss <= dark.interval[1]

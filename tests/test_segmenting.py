@@ -34,8 +34,8 @@ def test_the_bundled_model_is_small():
 
 def test_the_bundled_model_keeps_its_quality_on_real_photos(model, shared):
     scores = surehand.evaluate(model, shared / "data/tools/test").headline()
-    assert scores["weighted_f"] >= 0.86
-    assert scores["pmq"] >= 0.63
+    assert scores["weighted_f"] >= 0.88
+    assert scores["pmq"] >= 0.72
 
 
 @pytest.mark.parametrize("size", [(480, 640), (333, 217), (900, 1500)])

@@ -88,10 +88,10 @@ class Forecaster:
         proposed = np.append(abs(np.asarray(velocities, float)), own)
         frame = [forecast.features[name] for name in self.speed_effect.names[:-2]]
         inputs = np.column_stack([np.tile([*frame, own], (len(proposed), 1)), proposed])
-        losses = self.speed_effect.predict(inputs)
+        changes = self.speed_effect.predict(inputs)
         # At the frame's own speed, the answer is the forecast itself.
-        shift = 0 if own == UNKNOWN_SPEED else forecast.loss - losses[-1]
-        return (losses[:-1] + shift).clip(*self.predictors[0].calibration.limits)
+        start = forecast.loss - (0 if own == UNKNOWN_SPEED else changes[-1])
+        return (start + changes[:-1]).clip(*self.predictors[0].calibration.limits)
 
     def speed_limit(self, forecast: Forecast, max_loss: float = DEFAULT_LOSS_LIMIT) -> float:
         """The highest speed whose loss is at most `max_loss`, up to the highest that was fitted.

@@ -63,7 +63,7 @@ def learn(key: str, rows: Rows, names: Sequence[str], seed: int) -> tuple[Regres
 
 
 def learn_speed_effect(rows: Rows, seed: int) -> Regressor | None:
-    """From a frame and its speed, the loss of the same view at another speed. None without pairs.
+    """From a frame and its speed, how the loss changes at another speed. None without pairs.
 
     The trees are constrained never to fall along their last input, the proposed speed.
     """
@@ -81,7 +81,7 @@ def learn_speed_effect(rows: Rows, seed: int) -> Regressor | None:
     own = np.where(rng.random(len(taken)) < 0.25, UNKNOWN_SPEED, speed[taken])
     features = np.column_stack([rows.matrix(names)[taken], own, speed[proposed]])
     blank, inputs, target = _standardised(
-        [*names, "velocity", "proposed"], features, rows.loss[proposed]
+        [*names, "velocity", "proposed"], features, rows.loss[proposed] - rows.loss[taken]
     )
     trees = _extra_trees(30, len(taken)).set_params(
         monotonic_cst=[0] * (len(names) + 1) + [1], max_features=0.7, random_state=seed, n_jobs=-1

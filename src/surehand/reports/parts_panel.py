@@ -45,8 +45,9 @@ def parts_panel(
     masks = [seen.mask(part) for part in range(len(seen))]
     panel = tinted(photo, masks, seen.labels.tolist())
     pen, size = ImageDraw.Draw(panel), 15 if len(seen) <= 16 else 11
-    # What a tag should not cover: first other tags, then parts.
-    placed = np.zeros((0, 4))
+    # What a tag should not cover: first grasps and other tags, then parts.
+    points = scale * np.array([grasp.point for grasp in grasps]).reshape(-1, 2)
+    placed = np.hstack([points - 20, points + 20])
     covered = cv2.integral(np.any([*masks, np.zeros(photo.shape[:2], bool)], 0).view(np.uint8))
     for maps, text, label in zip(seen.maps, tags, seen.labels.tolist(), strict=True):
         if not maps.area:
