@@ -203,4 +203,4 @@ def test_a_study_writes_its_findings_and_resumes(cli, small_scenes, tiny_rcnn, t
     shutil.rmtree(tmp_path / "models/fc-m_0.1_seed1")
     assert cli(*command)[:2] == (0, tables)
     assert len(kept) == 6 and kept == {path: path.stat().st_mtime_ns for path in kept}
-    assert "other settings (epochs)" in cli(*command, "--epochs", 9)[2]
+    assert "other settings (epochs " in cli(*command, "--epochs", 9)[2]
