@@ -7,6 +7,7 @@ import numpy as np
 
 from surehand.arrays import Bools, Floats
 from surehand.detections import Stack
+from surehand.observations import labels_and_scores
 from surehand.part_maps import PartMaps, Shape
 from surehand.resampling import Resampler
 
@@ -18,8 +19,8 @@ class MergedPart:
         """`members` share one window, and are in pass order."""
         self.members, self.samples = members, samples
         self.class_probs = members.class_probs.mean(0)
-        self.label = int(self.class_probs[1:].argmax()) + 1
-        self.score = float(self.class_probs[self.label])
+        label, score = labels_and_scores(self.class_probs)
+        self.label, self.score = int(label), float(score)
         self.support = len(set(members.passes.tolist())) / samples
         # The pixels whose centres lie in the window.
         left, top, right, bottom = (
