@@ -13,6 +13,7 @@ demo: $(PLAIN)/.installed
 test: $(FULL)/.installed
 	$(FULL)/bin/ruff check .
 	$(FULL)/bin/ruff format --check .
+	$(FULL)/bin/lint-imports
 	$(FULL)/bin/mypy
 	$(FULL)/bin/pytest
 

@@ -10,8 +10,8 @@ from common import data_folder
 import surehand
 from surehand.datasets import read_dataset
 from surehand.network.training import train
-from surehand.reports.tables import evaluation_tables
 from surehand.training_plan import TrainingOptions
+from surehand.visualization.tables import evaluation_tables
 
 NEW_NAMES = ("background", "handle", "hammer head", "shaft", "jaws", "wrench head")
 

@@ -11,11 +11,11 @@ from common import data_folder
 
 import surehand
 from surehand import CollectOptions
-from surehand.forecast.learning import METHODS, calibrate, learn
-from surehand.forecast.report import conclusion, score_tables
+from surehand.forecast.fit.methods import METHODS, calibrate, learn
+from surehand.forecast.fit.report import conclusion, score_tables
+from surehand.forecast.fit.validation import coverage_and_width, folds_of, held_out, paper_scores
 from surehand.forecast.table import FOLDS, Rows, read_rows
-from surehand.forecast.validation import coverage_and_width, folds_of, held_out, paper_scores
-from surehand.reports.tables import Table
+from surehand.visualization.tables import Table
 
 DETR, SPLITS = "facebook/detr-resnet-50", 10
 KINDS = ("haze", "glare", "defocus", "clutter")

@@ -11,17 +11,17 @@ from trials import DEGRADATIONS, auroc, degraded, pasted, right_parts
 import surehand
 from surehand import Observations
 from surehand.baselines import blurred
-from surehand.datasets import Photo, read_dataset
-from surehand.images import images_under
-from surehand.intervals import interval, resampled
-from surehand.reports.tables import Table, evaluation_tables, percent
-from surehand.scoring import Evaluation, score_photo
-from surehand.study.measuring import on_contours
+from surehand.datasets import LabelledImage, read_dataset
+from surehand.evaluation.bootstrap import interval, resampled
+from surehand.evaluation.scores import Evaluation, score_photo
+from surehand.study.measurement import on_contours
+from surehand.utils.images import images_under
+from surehand.visualization.tables import Table, evaluation_tables, percent
 
 BLURS = tuple(itertools.product((1, 3, 8), (0.03, 0.25)))  # sigma in pixels, and share
 
 model = surehand.load()
-Frames = Sequence[tuple[Photo, np.ndarray]]
+Frames = Sequence[tuple[LabelledImage, np.ndarray]]
 
 
 def scored(frames: Frames, results: Sequence[Observations]) -> Evaluation:
@@ -29,11 +29,11 @@ def scored(frames: Frames, results: Sequence[Observations]) -> Evaluation:
     return Evaluation(model.class_names, [score_photo(photo, seen) for (photo, _), seen in pairs])
 
 
-def clean(photos: Sequence[Photo]) -> Frames:
+def clean(photos: Sequence[LabelledImage]) -> Frames:
     return [(photo, photo.pixels()) for photo in photos]
 
 
-def poor(photos: Sequence[Photo]) -> Frames:
+def poor(photos: Sequence[LabelledImage]) -> Frames:
     """Each photo under two of the degradations, in turn."""
     kinds = itertools.cycle(DEGRADATIONS)
     return [

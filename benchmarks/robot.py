@@ -11,15 +11,15 @@ from common import data_folder, process
 from sequences import FPS, SCRIPT, class_scores, emptied, mean_f, moving, still
 
 import surehand
-from surehand.calibrating import risk_curves
-from surehand.datasets import Dataset, Photo, read_dataset
+from surehand.datasets import Dataset, LabelledImage, read_dataset
+from surehand.evaluation.conformal import risk_curves
 from surehand.grasping.safe_region import THRESHOLDS
-from surehand.reports.tables import Table, percent
+from surehand.visualization.tables import Table, percent
 
 CAMERA = surehand.Intrinsics(600, 600, 320, 240)
 
 
-def fusion(model: surehand.Segmenter, photos: list[Photo]) -> Table:
+def fusion(model: surehand.Segmenter, photos: list[LabelledImage]) -> Table:
     scores = {(kind, fused): [] for kind in {*SCRIPT, "all"} for fused in (False, True)}
     for seed, photo in enumerate(photos):
         watcher = surehand.Watcher(model)
@@ -37,7 +37,7 @@ def fusion(model: surehand.Segmenter, photos: list[Photo]) -> Table:
     return Table(f"Weighted F on {len(photos)} sequences", ["Frames", "Single", "Fused"], rows)
 
 
-def persistence(model: surehand.Segmenter, photos: list[Photo]) -> str:
+def persistence(model: surehand.Segmenter, photos: list[LabelledImage]) -> str:
     """Eight frames of a still scene, and then two with its tools painted out."""
     counts: Counter[str] = Counter()
     for seed, photo in enumerate(photos):

@@ -8,13 +8,13 @@ from common import cores, seconds
 
 from surehand import MergeRules
 from surehand.datasets.scenes import CLASS_NAMES, draw_scene
-from surehand.model_folder import ModelConfig
-from surehand.network.distributed import own_device
-from surehand.network.dropout import sampling
-from surehand.network.rcnn_sampling import sample_generators
+from surehand.inference.config import ModelConfig
+from surehand.inference.presets import PRESETS, RcnnShape
+from surehand.network.rcnn.dropout import sampling
+from surehand.network.rcnn.engine import sample_generators
 from surehand.network.storage import build, engine_for, on_device
-from surehand.presets import PRESETS, RcnnShape
-from surehand.reports.tables import Table
+from surehand.utils.process_group import own_device
+from surehand.visualization.tables import Table
 
 SAMPLES, DETECTIONS = 24, 5
 preset, device, rgb = PRESETS["r50"], own_device(), draw_scene(0).pixels

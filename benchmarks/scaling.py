@@ -13,8 +13,8 @@ from sequences import still
 
 import surehand
 from surehand.datasets.scenes import draw_scene
-from surehand.images import images_under, read_image
-from surehand.reports.tables import Table
+from surehand.utils.images import images_under, read_image
+from surehand.visualization.tables import Table
 
 model, forecaster = surehand.load(), surehand.load_forecaster()
 

@@ -12,7 +12,7 @@ from py_sod_metrics import WeightedFmeasure
 import surehand
 from surehand.datasets import read_dataset
 from surehand.metrics import weighted_f
-from surehand.reports.tables import Table
+from surehand.visualization.tables import Table
 
 folder, model = data_folder(__doc__) / "tools/test", surehand.load()
 pairs = []  # each class of each photo, as evaluation scores them

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from trials import DEGRADATIONS
 
-from surehand.datasets import Photo
-from surehand.forecast.camera import Conditions, photograph
+from surehand.datasets import LabelledImage
+from surehand.forecast.collect.camera import Conditions, photograph
 from surehand.metrics import weighted_f
 
 FPS = 10
@@ -17,7 +17,7 @@ NOISY = Conditions(full_well=2000)
 SCRIPT = [None] * 6 + ["dark"] * 4 + [None] * 6 + ["motion blur"] * 4 + [None] * 4
 
 
-def moving(photo: Photo, seed: int) -> Iterator[tuple[np.ndarray, dict[int, np.ndarray]]]:
+def moving(photo: LabelledImage, seed: int) -> Iterator[tuple[np.ndarray, dict[int, np.ndarray]]]:
     """Each frame, with the true mask of each class. The view sways, turns and zooms."""
     rng, rgb, (height, width) = np.random.default_rng(seed), photo.pixels(), photo.size
     masks, labels, phases = photo.masks(), photo.labels(), rng.uniform(0, 2 * np.pi, 4)
@@ -37,7 +37,7 @@ def still(rgb: np.ndarray, frames: int, seed: int) -> list[np.ndarray]:
     return [photograph(rgb, NOISY, rng) for _ in range(frames)]
 
 
-def emptied(photo: Photo) -> np.ndarray:
+def emptied(photo: LabelledImage) -> np.ndarray:
     """The photo with its tools painted out."""
     hole = cv2.dilate(photo.masks().any(0).astype(np.uint8), np.ones((21, 21), np.uint8))
     small = cv2.inpaint(

@@ -17,7 +17,7 @@ from sequences import FPS, moving
 
 import surehand
 from surehand.datasets import read_dataset
-from surehand.reports.tables import Table
+from surehand.visualization.tables import Table
 
 PEER = "YOLO26n-seg, bare forward pass"
 

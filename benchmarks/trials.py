@@ -8,9 +8,9 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from surehand import Observations
-from surehand.datasets import Photo
-from surehand.forecast.camera import Conditions, photograph
-from surehand.images import read_image
+from surehand.datasets import LabelledImage
+from surehand.forecast.collect.camera import Conditions, photograph
+from surehand.utils.images import read_image
 
 # Fixed beforehand, so that each costs the model several points of F but leaves the tools visible.
 DEGRADATIONS = {
@@ -25,14 +25,14 @@ def degraded(rgb: np.ndarray, kind: str, seed: int = 0) -> np.ndarray:
     return photograph(rgb, DEGRADATIONS[kind], np.random.default_rng(seed))
 
 
-def pasted(photo: Photo, background: Path) -> np.ndarray:
+def pasted(photo: LabelledImage, background: Path) -> np.ndarray:
     """The photo's tools, where they were, on another photo."""
     ground = cv2.resize(read_image(background), photo.size[::-1])
     alpha = cv2.GaussianBlur(photo.masks().any(0).astype(np.float32), (3, 3), 0)
     return cv2.blendLinear(photo.pixels(), ground, alpha, 1 - alpha)
 
 
-def right_parts(photo: Photo, seen: Observations) -> np.ndarray:
+def right_parts(photo: LabelledImage, seen: Observations) -> np.ndarray:
     """Which parts match a true part of their class, one to one, at an IoU of 0.5."""
     ious = np.zeros((len(seen), len(photo.parts)))
     for truth, (mask, label) in enumerate(zip(photo.masks(), photo.labels(), strict=True)):

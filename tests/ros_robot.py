@@ -23,7 +23,7 @@ from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
 from surehand.datasets.scenes import draw_scene
-from surehand.robot import ros_messages
+from surehand.ros import messages
 
 SET_FLAGS, UP = 0x8914, 0x41
 OUTPUTS = {"/diagnostics": DiagnosticArray, "grasps": PoseArray, "forecast": Vector3Stamped}
@@ -78,13 +78,11 @@ def drive():
         odometry.twist.twist.linear.x = 0.25
         send["odom"](odometry)
         send["camera_info"](CameraInfo(header=header, k=[300.0, 0, 160, 0, 300, 120, 0, 0, 1]))
-        depth = ros_messages.image(np.full((240, 320), 0.7, np.float32), header)
+        depth = messages.image(np.full((240, 320), 0.7, np.float32), header)
         send["depth"](depth)
-        send["image"](
-            ros_messages.image(bench ^ rng.integers(2, size=bench.shape, dtype="u1"), header)
-        )
+        send["image"](messages.image(bench ^ rng.integers(2, size=bench.shape, dtype="u1"), header))
         listen(0.15)
-    working = {topic: messages[-1] for topic, messages in heard.items()} | {"grasps": posed()[-1]}
+    working = {topic: got[-1] for topic, got in heard.items()} | {"grasps": posed()[-1]}
     details = [{each.key: each.value for each in status.values} for status in statuses()]
     before = len(statuses())
     while time.time() < deadline and sum("no frames" in s.message for s in statuses()[before:]) < 2:

@@ -8,11 +8,11 @@ from scipy.io import savemat
 
 import surehand
 from surehand import SurehandError
-from surehand.datasets import describe, iit_aff, read_dataset
+from surehand.datasets import describe, label_maps, read_dataset
 from surehand.datasets.augmentation import Augmenter
 from surehand.datasets.coco import segmentation_rle
-from surehand.datasets.labelme import as_labelme
 from surehand.datasets.photos import decode_mask, encode_mask
+from surehand.evaluation.results_file import as_labelme
 
 SIZE = (40, 60)
 TRIANGLE = [5, 5, 30, 5, 5, 30]
@@ -240,7 +240,7 @@ def test_iit_aff_splits_cache_and_errors(tmp_path, monkeypatch):
     assert [len(data.splits[name]) for name in ("train", "validation", "test")] == [1, 1, 1]
     assert len(data.for_training(0)[0]) == len(only_photo(data).parts) == 2
     with monkeypatch.context() as patch:
-        patch.setattr(iit_aff, "_parse", None)
+        patch.setattr(label_maps, "_parse_iit_aff", None)
         assert read_dataset(root).fingerprint() == data.fingerprint()
     for text, message in (("0 0\n0\n", "line 2"), ("0 0\n0 12\n", r"unknown classes \[12")):
         write(root / "affordances_labels/a.txt", text)

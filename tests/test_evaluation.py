@@ -7,10 +7,10 @@ import pytest
 
 import surehand
 from surehand.baselines import blurred
-from surehand.datasets import Photo
+from surehand.datasets import LabelledImage
 from surehand.datasets.photos import Part, encode_mask
-from surehand.files import write_csv
-from surehand.scoring import score_photo
+from surehand.evaluation.scores import score_photo
+from surehand.utils.files import write_csv
 
 
 @pytest.fixture
@@ -72,7 +72,7 @@ def test_classes_match_by_name_and_unknown_ones_are_listed(model, data):
 def test_a_detection_in_a_crowd_is_not_false(tmp_path):
     left, right = np.zeros((2, 30, 60), bool)
     left[5:20, 5:20] = right[5:20, 35:50] = True
-    photo = Photo(tmp_path, (30, 60), (Part(1, encode_mask(left)),), (encode_mask(right),))
+    photo = LabelledImage(tmp_path, (30, 60), (Part(1, encode_mask(left)),), (encode_mask(right),))
     found = [
         {"box": (0, 0, 60, 30), "mask": mask, "label": 1, "score": 1} for mask in (left, right)
     ]

@@ -6,8 +6,8 @@ import pytest
 from scipy import ndimage
 
 import surehand
-from surehand.forecast.camera import Conditions, photograph
 from surehand.forecast.causes import main_cause
+from surehand.forecast.collect.camera import Conditions, photograph
 from surehand.forecast.features import FRAME_FEATURES, frame_features, wheel_velocity
 
 

@@ -12,8 +12,8 @@ from PIL import Image
 import surehand
 from surehand import CollectOptions, SurehandError
 from surehand.datasets.scenes import draw_scene
-from surehand.forecast.camera import Conditions, photograph
-from surehand.forecast.detectors import Found, kept_score, open_detector
+from surehand.forecast.collect.camera import Conditions, photograph
+from surehand.forecast.collect.detectors import Found, kept_score, open_detector
 from surehand.forecast.table import read_rows
 
 

@@ -9,9 +9,9 @@ from sklearn.ensemble import RandomForestRegressor
 
 import surehand
 from surehand import SurehandError
-from surehand.forecast.learning import calibrate, learn
+from surehand.forecast.fit.methods import calibrate, learn
+from surehand.forecast.fit.validation import coverage_and_width, folds_of, paper_scores
 from surehand.forecast.table import read_rows
-from surehand.forecast.validation import coverage_and_width, folds_of, paper_scores
 
 HEADER = "trial,control,distance,contrast,edge_length,brightness,velocity,confidence"
 

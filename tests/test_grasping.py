@@ -13,7 +13,7 @@ import surehand
 from surehand import GraspRules, Intrinsics, SurehandError
 from surehand.datasets.scenes import write_scenes
 from surehand.grasping.safe_region import THRESHOLDS, controlled_threshold, risk_curve
-from surehand.model_folder import BUNDLED_MODEL
+from surehand.inference.config import BUNDLED_MODEL
 
 SIZE, CAMERA = (480, 640), Intrinsics(600, 600, 320, 240)
 YS, XS = np.indices(SIZE)

@@ -7,15 +7,15 @@ from torchvision.models.detection import maskrcnn_resnet50_fpn
 
 from surehand import MergeRules, SurehandError
 from surehand.datasets import read_dataset
-from surehand.datasets.augmentation import Layer
+from surehand.datasets.augmentation import MaskedImage
 from surehand.datasets.scenes import draw_scene
-from surehand.network.dropout import SampledDropout, sampling
-from surehand.network.feeding import Scenes
-from surehand.network.rcnn_sampling import sample_generators
-from surehand.network.starting import starting_network
+from surehand.inference.presets import DROPOUT_SITES
+from surehand.network.rcnn.dropout import SampledDropout, sampling
+from surehand.network.rcnn.engine import sample_generators
 from surehand.network.storage import build, engine_for
-from surehand.network.trainer import Trainer
-from surehand.presets import DROPOUT_SITES
+from surehand.network.training.initial_weights import starting_network
+from surehand.network.training.scene_stream import Scenes
+from surehand.network.training.trainer import Trainer
 from surehand.training_plan import TrainingOptions, make_plan
 
 TINY = {"preset": "r50", "backbone": "test_resnet", "narrow": True, "input_size": 128}
@@ -101,7 +101,7 @@ def test_rx101_has_the_papers_size_and_takes_a_step(plan_for, small):
     trainer = Trainer(build(plan.config), plan)
     assert sum(w.numel() for w in trainer.network.parameters()) == pytest.approx(107.1e6, rel=0.005)
     before = trainer.network.roi_heads.box_predictor.cls_score.bias.clone()
-    layer = Layer(small.pixels, small.masks * np.uint8(255), small.labels)
+    layer = MaskedImage(small.pixels, small.masks * np.uint8(255), small.labels)
     assert np.isfinite(trainer.step(Scenes(["scene"], [layer]), 0))
     assert not torch.equal(before, trainer.network.roi_heads.box_predictor.cls_score.bias)
 

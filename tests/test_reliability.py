@@ -16,7 +16,7 @@ from pycocotools import mask as coco_mask
 import surehand
 from surehand.datasets.photos import as_text, encode_window
 from surehand.datasets.scenes import draw_scene
-from surehand.engines import onnx_graph
+from surehand.inference import onnx_graph
 
 
 def limited(limit, amount, *arguments):

@@ -19,8 +19,9 @@ pytest.importorskip("rclpy", reason="install tests/ros-requirements.txt")
 from builtin_interfaces.msg import Time
 from std_msgs.msg import Header
 
-from surehand.robot import ros_messages, ros_node
-from surehand.robot.ros_settings import Settings
+from surehand.ros import messages
+from surehand.ros import node as ros_node
+from surehand.ros.settings import Settings
 
 ALONE = ["unshare", "--map-root-user", "--net"]
 
@@ -71,7 +72,7 @@ def optional_messages(monkeypatch):
 
 @pytest.mark.parametrize("advised", [0.0, None, math.nan, -1.0])
 def test_the_speed_limit_is_never_zero(optional_messages, advised):
-    message = ros_messages.speed_limit(advised, 0.05, Header())
+    message = messages.speed_limit(advised, 0.05, Header())
     assert (message.speed_limit, message.percentage) == (0.05, False)
     with pytest.raises(SurehandError, match="no limit"):
         Settings(min_speed_limit=0)
@@ -97,7 +98,7 @@ def test_the_speed_limit_is_repeated_while_no_frames_come(optional_messages, mon
 
 def test_detections_have_centres_sizes_and_named_classes(optional_messages, model, scene):
     report = Watcher(model).update(scene.pixels, 0)
-    first = ros_messages.detections(report, Header()).detections[0]
+    first = messages.detections(report, Header()).detections[0]
     x1, _, x2, _ = report.parts.boxes[0]
     assert (first.bbox.center.position.x, first.bbox.size_x) == pytest.approx(
         ((x1 + x2) / 2, x2 - x1)

@@ -9,8 +9,8 @@ from PIL import Image
 import surehand
 from surehand import SurehandError
 from surehand.datasets.scenes import draw_scene
-from surehand.images import read_image
-from surehand.model_folder import BUNDLED_MODEL
+from surehand.inference.config import BUNDLED_MODEL
+from surehand.utils.images import read_image
 
 
 def edited_copy(folder, **changes):

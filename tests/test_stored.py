@@ -12,9 +12,9 @@ import pytest
 
 import surehand
 from surehand import SurehandError
-from surehand.files import replace_folder
+from surehand.inference.segmenter import Segmenter
 from surehand.network.storage import engine_for, load_network
-from surehand.segmenter import Segmenter
+from surehand.utils.files import replace_folder
 
 V1 = Path(__file__).parent / "stored/v1"
 EXPECTED = json.loads((V1 / "expected.json").read_text())

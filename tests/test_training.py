@@ -16,14 +16,15 @@ from safetensors.torch import load_file
 import surehand
 from surehand.cli import main
 from surehand.datasets import read_dataset
-from surehand.datasets.augmentation import Layer
-from surehand.model_folder import BUNDLED_MODEL
-from surehand.network import export, trainer
+from surehand.datasets.augmentation import MaskedImage
+from surehand.inference.config import BUNDLED_MODEL
+from surehand.inference.segmenter import Segmenter
 from surehand.network.batches import Batch
-from surehand.network.feeding import Scenes
-from surehand.network.starting import starting_network
+from surehand.network.live import export
 from surehand.network.storage import build, engine_for, load_network
-from surehand.segmenter import Segmenter
+from surehand.network.training import trainer
+from surehand.network.training.initial_weights import starting_network
+from surehand.network.training.scene_stream import Scenes
 from surehand.training_plan import TrainingOptions, make_plan
 
 
@@ -91,10 +92,10 @@ def test_the_export_check_catches_other_weights_and_lost_dropout(model, scene, m
 def test_a_batch_without_parts_trains(small_scenes, preset):
     options = TrainingOptions(preset, "random", "test_resnet", narrow=preset != "live")
     plan = make_plan(options, read_dataset(small_scenes))
-    vanished = Layer(
+    vanished = MaskedImage(
         np.zeros((60, 90, 3), np.uint8), np.zeros((1, 60, 90), np.uint8), np.array([1])
     )
-    layers = [vanished, Layer.unlabelled(np.zeros((90, 60, 3), np.uint8))]
+    layers = [vanished, MaskedImage.unlabelled(np.zeros((90, 60, 3), np.uint8))]
     assert [target.boxes.shape for target in Batch.of(layers, "cpu").targets] == [(0, 4)] * 2
     assert 0 < trainer.Trainer(build(plan.config), plan).step(Scenes(["a", "b"], layers), 0) < 100
 
@@ -135,7 +136,7 @@ def test_a_wild_learning_rate_ends_in_a_clear_stop(small_scenes, scene, preset):
     )
     plan = make_plan(options, read_dataset(small_scenes))
     learner = trainer.Trainer(build(plan.config), plan)
-    layer = Layer(scene.pixels, scene.masks * np.uint8(255), scene.labels).scaled(0.2)
+    layer = MaskedImage(scene.pixels, scene.masks * np.uint8(255), scene.labels).scaled(0.2)
     with pytest.raises(trainer.DivergedError):
         for _ in range(10):
             learner.step(Scenes(["a"], [layer, layer]), 0.2)

@@ -13,7 +13,7 @@ from PIL import Image
 
 import surehand
 from surehand import SurehandError, Watcher
-from surehand.robot.verdicts import Judge, Verdict
+from surehand.streaming.health import HealthMonitor, Verdict
 
 
 @pytest.fixture
@@ -111,18 +111,18 @@ def test_a_frozen_stale_or_covered_camera_is_never_ok(model, scene):
 
 
 def test_the_verdict_does_not_flicker_and_does_recover(scene):
-    forecast, judge = surehand.load_forecaster().predict(scene.pixels), Judge(0.25)
+    forecast, health = surehand.load_forecaster().predict(scene.pixels), HealthMonitor(0.25)
     losses = [0.1, *[0.26, 0.22] * 10, *[0.9, 0.1, 0.1] * 5, *[0.1] * 8]
     levels = [
-        judge.settle(judge.of_view(replace(forecast, loss=loss)), n / 10).level
+        health.debounce(health.of_view(replace(forecast, loss=loss)), n / 10).level
         for n, loss in enumerate(losses)
     ]
     assert [level for level, _ in itertools.groupby(levels)] == ["ok", "caution", "blind", "ok"]
 
 
 def test_blindness_ends_though_the_view_wavers_between_ok_and_caution():
-    judge, levels = Judge(0.25), ["blind", *["ok", "ok", "caution"] * 4]
-    settled = [judge.settle(Verdict(level, ""), n / 10).level for n, level in enumerate(levels)]
+    health, levels = HealthMonitor(0.25), ["blind", *["ok", "ok", "caution"] * 4]
+    settled = [health.debounce(Verdict(level, ""), n / 10).level for n, level in enumerate(levels)]
     assert settled[-6:] == ["caution"] * 6
 
 

@@ -7,26 +7,25 @@ from surehand.errors import SurehandError
 
 if TYPE_CHECKING:
     from surehand import metrics
-    from surehand.calibrating import calibrate
-    from surehand.detections import Detection
-    from surehand.evaluation import evaluate
+    from surehand.evaluation.conformal import calibrate
+    from surehand.evaluation.loop import evaluate
+    from surehand.forecast.collect.pipeline import CollectOptions, collect_table
+    from surehand.forecast.collect.recordings import Wheel
     from surehand.forecast.features import frame_features
-    from surehand.forecast.fitting import fit_forecaster
-    from surehand.forecast.forecaster import Forecast, Forecaster
-    from surehand.forecast.recordings import Wheel
-    from surehand.forecast.sourcing import CollectOptions, collect_table
-    from surehand.forecast.storage import load_forecaster, save_forecaster
+    from surehand.forecast.fit.selection import fit_forecaster
+    from surehand.forecast.forecaster import Forecast, Forecaster, load_forecaster, save_forecaster
     from surehand.grasping.candidates import Grasp, GraspRules
-    from surehand.grasping.poses import Intrinsics
     from surehand.grasping.safe_region import Calibration
+    from surehand.inference.segmenter import Segmenter
     from surehand.loading import load
-    from surehand.merging import MergeRules, merge
-    from surehand.observations import Observations
-    from surehand.reports.picture import draw
-    from surehand.robot.watcher import Report, Watcher
-    from surehand.segmenter import Segmenter
+    from surehand.merging.clustering import MergeRules, merge
     from surehand.sources.bags import Topics
-    from surehand.sources.opening import open_source
+    from surehand.sources.source import open_source
+    from surehand.streaming.watcher import Report, Watcher
+    from surehand.structures.camera import Intrinsics
+    from surehand.structures.detections import Detection
+    from surehand.structures.observations import Observations
+    from surehand.visualization.picture import draw
 
 __all__ = [
     "Calibration",
@@ -62,31 +61,31 @@ __all__ = [
 # Each name is imported on first use, so that a program pays only for what it calls.
 _HOMES = {
     "Calibration": "grasping.safe_region",
-    "CollectOptions": "forecast.sourcing",
-    "Detection": "detections",
+    "CollectOptions": "forecast.collect.pipeline",
+    "Detection": "structures.detections",
     "Forecast": "forecast.forecaster",
     "Forecaster": "forecast.forecaster",
     "Grasp": "grasping.candidates",
     "GraspRules": "grasping.candidates",
-    "Intrinsics": "grasping.poses",
-    "MergeRules": "merging",
-    "Observations": "observations",
-    "Report": "robot.watcher",
-    "Segmenter": "segmenter",
+    "Intrinsics": "structures.camera",
+    "MergeRules": "merging.clustering",
+    "Observations": "structures.observations",
+    "Report": "streaming.watcher",
+    "Segmenter": "inference.segmenter",
     "Topics": "sources.bags",
-    "Watcher": "robot.watcher",
-    "Wheel": "forecast.recordings",
-    "calibrate": "calibrating",
-    "collect_table": "forecast.sourcing",
-    "draw": "reports.picture",
-    "evaluate": "evaluation",
-    "fit_forecaster": "forecast.fitting",
+    "Watcher": "streaming.watcher",
+    "Wheel": "forecast.collect.recordings",
+    "calibrate": "evaluation.conformal",
+    "collect_table": "forecast.collect.pipeline",
+    "draw": "visualization.picture",
+    "evaluate": "evaluation.loop",
+    "fit_forecaster": "forecast.fit.selection",
     "frame_features": "forecast.features",
     "load": "loading",
-    "load_forecaster": "forecast.storage",
-    "merge": "merging",
-    "open_source": "sources.opening",
-    "save_forecaster": "forecast.storage",
+    "load_forecaster": "forecast.forecaster",
+    "merge": "merging.clustering",
+    "open_source": "sources.source",
+    "save_forecaster": "forecast.forecaster",
 }
 
 

@@ -6,8 +6,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from surehand.observations import Observations
-from surehand.part_maps import PartMaps
+from surehand.structures.observations import Observations, PartMaps
 
 
 def blurred(seen: Observations, sigma: float = 3.0, share: float = 0.25) -> Observations:

@@ -6,17 +6,11 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from surehand.engines.live import LiveEngine
-from surehand.engines.onnx_graph import OnnxGraph
 from surehand.errors import SurehandError, needs_extra
-from surehand.model_folder import (
-    BUNDLED_MODEL,
-    HEADS_FILE,
-    TRUNK_FILE,
-    ModelConfig,
-    locate,
-)
-from surehand.segmenter import Engine, Segmenter
+from surehand.inference.config import BUNDLED_MODEL, HEADS_FILE, TRUNK_FILE, ModelConfig, locate
+from surehand.inference.live_engine import LiveEngine
+from surehand.inference.onnx_graph import OnnxGraph
+from surehand.inference.segmenter import Engine, Segmenter
 
 TORCH_ENGINE_NEEDS = ("timm", "torchvision", "onnx", "onnxscript")
 
@@ -43,7 +37,7 @@ def load(
     paths = [locate(folder) for folder in folders]
     segmenter = Segmenter([_engine(path, threads) for path in paths], paths)
     if calibration is not None:
-        segmenter.calibration = segmenter.checked(Path(calibration))
+        segmenter.calibration = segmenter.read_calibration(Path(calibration))
     return segmenter
 
 

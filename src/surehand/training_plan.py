@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 from surehand.datasets.photos import Dataset
 from surehand.errors import SurehandError
-from surehand.merging import MergeRules
-from surehand.model_folder import BUNDLED_MODEL, ModelConfig
-from surehand.presets import NARROW, PRESETS, RcnnShape
-from surehand.ranks import world_size
+from surehand.inference.config import BUNDLED_MODEL, ModelConfig
+from surehand.inference.presets import NARROW, PRESETS, RcnnShape
+from surehand.merging.clustering import MergeRules
+from surehand.utils.distributed import world_size
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ from importlib import import_module
 
 from surehand.cli.arguments import make_parser
 from surehand.errors import SurehandError
-from surehand.ranks import rank
+from surehand.utils.distributed import rank
 
 RESUMING = {"train": " Add --resume to go on.", "collect": " Repeat the command to go on."}
 

@@ -8,24 +8,24 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from surehand.arrays import Pixels
 from surehand.datasets.scenes import draw_scene
 from surehand.errors import SurehandError
-from surehand.forecast.storage import load_forecaster
-from surehand.images import images_under, read_image
+from surehand.forecast.forecaster import load_forecaster
 from surehand.loading import load
-from surehand.reports.tables import Table
-from surehand.robot.watcher import Watcher
+from surehand.streaming.watcher import Watcher
+from surehand.utils.arrays import Pixels
+from surehand.utils.images import images_under, read_image
+from surehand.visualization.tables import Table
 
-MOST_IMAGES = 20
+MAX_IMAGES = 20
 
 
 def run(arguments: Namespace) -> int:
     if not 0 < arguments.seconds <= 600:
         raise SurehandError(f"--seconds takes up to 600, not {arguments.seconds}.")
     model, forecaster = load(arguments.model, arguments.threads), load_forecaster()
-    samples = sum(model.shares(arguments.samples))
-    paths = [p for s in arguments.sources for p in (images_under(s) or [s])][:MOST_IMAGES]
+    samples = sum(model.passes_per_member(arguments.samples))
+    paths = [p for s in arguments.sources for p in (images_under(s) or [s])][:MAX_IMAGES]
     images = [read_image(path) for path in paths] or [draw_scene(seed).pixels for seed in range(6)]
     watcher = Watcher(model, samples=arguments.samples)
     # A stream: one view that drifts a little from frame to frame.

@@ -5,12 +5,11 @@ import shutil
 from argparse import Namespace
 from pathlib import Path
 
-from surehand.calibrating import calibrate
 from surehand.datasets import read_dataset
-from surehand.files import digest
-from surehand.grasping.safe_region import Calibration
+from surehand.evaluation.conformal import calibrate
+from surehand.grasping.safe_region import CALIBRATION_FILE, Calibration
 from surehand.loading import load
-from surehand.model_folder import CALIBRATION_FILE
+from surehand.utils.files import digest
 
 log = logging.getLogger(__name__)
 

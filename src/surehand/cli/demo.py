@@ -5,8 +5,8 @@ from argparse import Namespace
 from surehand.datasets.scenes import draw_scene
 from surehand.errors import SurehandError
 from surehand.loading import load
-from surehand.reports.picture import draw, save_picture
-from surehand.reports.tables import Table
+from surehand.visualization.picture import draw, save_picture
+from surehand.visualization.tables import Table
 
 
 def run(arguments: Namespace) -> int:

@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from surehand.datasets import read_dataset
-from surehand.datasets.recognition import skip_notes
+from surehand.datasets.formats import skip_notes
 from surehand.errors import SurehandError
-from surehand.evaluation import Predictor, evaluate_predictor, predictor
+from surehand.evaluation.loop import Predict, evaluate_predictor, predictor
+from surehand.evaluation.results_file import read_results
 from surehand.loading import load
-from surehand.ranks import rank
-from surehand.reports.tables import evaluation_tables
-from surehand.results_file import read_results
+from surehand.utils.distributed import rank
+from surehand.visualization.tables import evaluation_tables
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> int:
     data = read_dataset(arguments.data, exif=not arguments.ignore_exif)
     for note in skip_notes(data):
         log.warning("%s", note)
-    predict: Predictor
+    predict: Predict
     if arguments.results:
         results = read_results(arguments.results, data)
         predict, subject = results.observations, arguments.results.name
@@ -36,7 +36,7 @@ def run(arguments: Namespace) -> int:
         evaluation = replace(evaluation, photos=whole)
     else:
         model = load(arguments.model)
-        samples = sum(model.shares(arguments.samples))
+        samples = sum(model.passes_per_member(arguments.samples))
         names = " + ".join(Path(folder).name for folder in arguments.model or ["The bundled model"])
         subject = f"{names}, {samples} sample{'s' * (samples > 1)}"
         predict = predictor(model, arguments.samples, arguments.seed)
@@ -53,7 +53,9 @@ def run(arguments: Namespace) -> int:
     else:
         print(heading, *evaluation_tables(scores), sep="\n\n")
     if arguments.report:
-        from surehand.reports.evaluation_page import save_report  # Matplotlib is slow to import
+        from surehand.visualization.evaluation_page import (
+            save_report,  # Matplotlib is slow to import
+        )
 
         save_report(arguments.report, evaluation, predict, heading)
         log.info("Wrote %s", arguments.report)

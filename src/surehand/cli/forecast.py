@@ -7,9 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from surehand.errors import SurehandError
-from surehand.forecast.forecaster import Forecast
-from surehand.forecast.storage import FORMAT, REPORT_FILE, load_forecaster, save_forecaster
-from surehand.images import images_under
+from surehand.forecast.forecaster import (
+    FORMAT,
+    REPORT_FILE,
+    Forecast,
+    load_forecaster,
+    save_forecaster,
+)
+from surehand.utils.images import images_under
 
 log = logging.getLogger(__name__)
 
@@ -19,8 +24,8 @@ def run(arguments: Namespace) -> int:
 
 
 def _collect(arguments: Namespace) -> int:
-    from surehand.forecast.recordings import Wheel
-    from surehand.forecast.sourcing import CollectOptions, collect_table
+    from surehand.forecast.collect.pipeline import CollectOptions, collect_table
+    from surehand.forecast.collect.recordings import Wheel
     from surehand.sources.bags import Topics
 
     wheel = (arguments.wheel_diameter, arguments.pulses_per_revolution)
@@ -42,9 +47,9 @@ def _fit(arguments: Namespace) -> int:
     FORMAT.check_writable(arguments.out, arguments.overwrite)
     rows = read_rows(arguments.table)  # before the slow imports, so that a bad table fails quickly
 
-    from surehand.forecast.fitting import fit_forecaster
-    from surehand.forecast.report import conclusion, save_report, score_tables
-    from surehand.forecast.validation import paper_scores
+    from surehand.forecast.fit.report import conclusion, save_report, score_tables
+    from surehand.forecast.fit.selection import fit_forecaster
+    from surehand.forecast.fit.validation import paper_scores
 
     fit = fit_forecaster(rows, arguments.seed)
     if arguments.protocol == "paper":

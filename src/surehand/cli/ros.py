@@ -7,7 +7,7 @@ from surehand.errors import SurehandError
 
 def run(arguments: Namespace) -> int:
     try:
-        from surehand.robot.ros_node import spin
+        from surehand.ros.node import spin
     except ImportError as error:
         raise SurehandError(
             f"The node needs ROS 2, and {error.name} cannot be imported. Source your ROS "

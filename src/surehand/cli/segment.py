@@ -11,23 +11,22 @@ from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
-from surehand.arrays import Pixels
 from surehand.cli.choices import grasp_rules
-from surehand.datasets.labelme import as_labelme
 from surehand.errors import SurehandError
-from surehand.files import read_json, write_json
-from surehand.grasping.poses import Intrinsics
-from surehand.images import images_under, read_depth, read_image
+from surehand.evaluation.results_file import as_labelme, result_entries
 from surehand.loading import load
-from surehand.observations import Observations
-from surehand.reports.picture import draw, is_own_picture, save_picture
-from surehand.results_file import result_entries
+from surehand.structures.camera import Intrinsics
+from surehand.structures.observations import Observations
+from surehand.utils.arrays import Pixels
+from surehand.utils.files import read_json, write_json
+from surehand.utils.images import images_under, read_depth, read_image
+from surehand.visualization.picture import draw, is_own_picture, save_picture
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Job:
+class Input:
     path: Path
     file_name: str  # as results.json gives it
     stem: str  # of its outputs; no two jobs share one
@@ -35,7 +34,7 @@ class Job:
 
 def run(arguments: Namespace) -> int:
     model = load(arguments.model, calibration=arguments.calibration)
-    model.shares(arguments.samples)  # refuses a bad number once, not for each image
+    model.passes_per_member(arguments.samples)  # refuses a bad number once, not for each image
     results_path, rules = (
         arguments.out / "results.json",
         grasp_rules(arguments, bool(arguments.depth)),
@@ -51,7 +50,7 @@ def run(arguments: Namespace) -> int:
         (read_depth(arguments.depth), Intrinsics(*arguments.intrinsics)) if arguments.depth else ()
     )
     entries: list[dict[str, Any]] = []
-    doubts: dict[Job, float] = {}
+    doubts: dict[Input, float] = {}
     try:
         for image_id, (job, reading) in enumerate(_read_ahead(jobs, not arguments.ignore_exif), 1):
             picture = arguments.out / f"{job.stem}.png"
@@ -92,14 +91,14 @@ def run(arguments: Namespace) -> int:
     return int(failures > 0)
 
 
-def _read_ahead(jobs: list[Job], exif: bool) -> Iterator[tuple[Job, "Future[Pixels]"]]:
+def _read_ahead(jobs: list[Input], exif: bool) -> Iterator[tuple[Input, "Future[Pixels]"]]:
     """Decodes the next image while this one is segmented."""
     with ThreadPoolExecutor(1) as reader:
         started = chain((reader.submit(read_image, job.path, exif) for job in jobs), [Future()])
         yield from zip(jobs, (now for now, _ in pairwise(started)), strict=True)
 
 
-def _jobs(sources: list[Path]) -> tuple[list[Job], int]:
+def _jobs(sources: list[Path]) -> tuple[list[Input], int]:
     """Each image once, and how many folders had none."""
     found: dict[Path, tuple[Path, Path]] = {}
     empty = 0
@@ -122,7 +121,7 @@ def _jobs(sources: list[Path]) -> tuple[list[Job], int]:
             copy += 1
             stem = f"{relative.stem}-{copy}"
         taken.add(stem.casefold())
-        jobs.append(Job(path, (relative if names[relative] == 1 else path).as_posix(), stem))
+        jobs.append(Input(path, (relative if names[relative] == 1 else path).as_posix(), stem))
     return jobs, empty
 
 
@@ -134,7 +133,7 @@ def _check_replaceable(path: Path) -> None:
         raise SurehandError(f"{path} exists and is not from surehand. Choose another --out.")
 
 
-def _write_labelme(seen: Observations, job: Job, folder: Path) -> None:
+def _write_labelme(seen: Observations, job: Input, folder: Path) -> None:
     path = folder / f"{job.stem}.json"
     if path.exists():
         log.warning("Kept %s, which may hold corrections. Delete it to get a new one.", path)

@@ -5,8 +5,8 @@ from argparse import Namespace
 
 from surehand.cli.train import training_options
 from surehand.datasets import read_dataset
-from surehand.ranks import rank
-from surehand.study.running import run_study
+from surehand.study.experiment import run_study
+from surehand.utils.distributed import rank
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from surehand.cli.common_arguments import data_options, seed_option
-from surehand.presets import DROPOUT_SITES, PRESETS
+from surehand.inference.presets import DROPOUT_SITES, PRESETS
 
 
 def _training(parser: ArgumentParser, preset: str) -> None:

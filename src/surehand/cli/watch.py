@@ -14,12 +14,12 @@ from tqdm import tqdm
 
 from surehand.cli.choices import grasp_rules
 from surehand.errors import SurehandError
-from surehand.forecast.storage import load_forecaster
+from surehand.forecast.forecaster import load_forecaster
 from surehand.loading import load
-from surehand.robot.recorder import Recorder
-from surehand.robot.watcher import Watcher
 from surehand.sources.bags import Topics
-from surehand.sources.opening import open_source
+from surehand.sources.source import open_source
+from surehand.streaming.recorder import Recorder
+from surehand.streaming.watcher import Watcher
 
 log = logging.getLogger(__name__)
 

@@ -8,20 +8,20 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from surehand.arrays import Floats, Ints, Pixels
-from surehand.datasets.photos import Photo
-from surehand.images import read_image, resized
+from surehand.datasets.photos import LabelledImage
+from surehand.utils.arrays import Floats, Ints, Pixels
+from surehand.utils.images import read_image, resized
 
 NEGATIVE_SHARE = 0.08  # scenes with a background and nothing else
 BACKGROUND_SHARE = 0.27  # scenes of objects pasted onto a background
 EXTRA_OBJECT_SHARE = 0.5  # of the photos, those that get more objects pasted in
-LEAST_VISIBLE = 0.25  # a part with less than this share in view loses its label
-LEAST_AREA = 6  # pixels
+MIN_VISIBLE = 0.25  # a part with less than this share in view loses its label
+MIN_AREA = 6  # pixels
 CACHED_PIXELS = 160_000_000  # in each cache of decoded photos, counting them as square
 
 
 @dataclass(frozen=True)
-class Layer:
+class MaskedImage:
     """Pixels (H, W, 3) with the parts in them: soft masks of 0..255 (G, H, W), labels (G,)."""
 
     pixels: Pixels
@@ -29,39 +29,43 @@ class Layer:
     labels: Ints
 
     @classmethod
-    def unlabelled(cls, pixels: Pixels) -> "Layer":
+    def unlabelled(cls, pixels: Pixels) -> "MaskedImage":
         return cls(pixels, np.zeros((0, *pixels.shape[:2]), np.uint8), np.zeros(0, np.int64))
 
-    def scaled(self, scale: float) -> "Layer":
+    def scaled(self, scale: float) -> "MaskedImage":
         pixels = resized(self.pixels, scale)
         masks = np.array([resized(mask, scale) for mask in self.masks], np.uint8)
-        return Layer(pixels, masks.reshape(-1, *pixels.shape[:2]), self.labels)
+        return MaskedImage(pixels, masks.reshape(-1, *pixels.shape[:2]), self.labels)
 
 
-def photo_layer(photo: Photo, long_side: int) -> Layer:
+def masked_image(photo: LabelledImage, long_side: int) -> MaskedImage:
     """A photo at a size. Crowd regions are greyed out, so they teach neither part nor ground."""
     pixels, masks, ignored = photo.pixels(), photo.masks(), photo.ignored()
     if ignored is not None:
         pixels = np.where((ignored & ~masks.any(0))[..., None], np.uint8(128), pixels)
-    return Layer(pixels, masks * np.uint8(255), photo.labels()).scaled(long_side / max(photo.size))
+    return MaskedImage(pixels, masks * np.uint8(255), photo.labels()).scaled(
+        long_side / max(photo.size)
+    )
 
 
 class Augmenter:
     """Draws random scenes. The same generator state gives the same scene."""
 
     def __init__(
-        self, photos: Sequence[Photo], backgrounds: Sequence[Path], long_side: int
+        self, photos: Sequence[LabelledImage], backgrounds: Sequence[Path], long_side: int
     ) -> None:
         self.photos, self.backgrounds = photos, backgrounds
         self.labelled = [photo for photo in photos if photo.parts]
         self.long_side = round(1.25 * long_side)  # leaves some detail for zooming in
         self.cache_size = CACHED_PIXELS // self.long_side**2
 
-    def scene(self, photo: Photo, size: tuple[int, int], rng: np.random.Generator) -> Layer:
+    def scene(
+        self, photo: LabelledImage, size: tuple[int, int], rng: np.random.Generator
+    ) -> MaskedImage:
         """A scene of (height, width) that is built on `photo`, or on an object from it."""
         kind = rng.random()
         if kind < NEGATIVE_SHARE + BACKGROUND_SHARE and self.backgrounds:
-            scene = Layer.unlabelled(self._background(size, rng))
+            scene = MaskedImage.unlabelled(self._background(size, rng))
             donors = [] if kind < NEGATIVE_SHARE else [photo, *self._donors(rng.integers(4), rng)]
             for _ in range(rng.integers(3)):  # so that a pasted edge does not give a part away
                 scene = _paste(scene, _scrap(self._background((96, 96), rng), rng), rng)
@@ -71,15 +75,15 @@ class Augmenter:
         for donor in donors:
             if objects := self._objects_of(donor):
                 scene = _paste(scene, objects[rng.integers(len(objects))], rng)
-        return Layer(_degrade(_recolour(scene.pixels, rng), rng), scene.masks, scene.labels)
+        return MaskedImage(_degrade(_recolour(scene.pixels, rng), rng), scene.masks, scene.labels)
 
     # The caches are made on first use, in the worker process: they cannot be sent to it.
     @cached_property
-    def _layer_of(self) -> Callable[[Photo], Layer]:
-        return lru_cache(self.cache_size)(lambda photo: photo_layer(photo, self.long_side))
+    def _layer_of(self) -> Callable[[LabelledImage], MaskedImage]:
+        return lru_cache(self.cache_size)(lambda photo: masked_image(photo, self.long_side))
 
     @cached_property
-    def _objects_of(self) -> Callable[[Photo], list[Layer]]:
+    def _objects_of(self) -> Callable[[LabelledImage], list[MaskedImage]]:
         return lru_cache(self.cache_size)(lambda photo: _cut_out(self._layer_of(photo)))
 
     @cached_property
@@ -90,12 +94,12 @@ class Augmenter:
 
         return lru_cache(self.cache_size)(read)
 
-    def _donors(self, count: int | np.integer, rng: np.random.Generator) -> list[Photo]:
+    def _donors(self, count: int | np.integer, rng: np.random.Generator) -> list[LabelledImage]:
         return [self.labelled[index] for index in rng.integers(len(self.labelled), size=count)]
 
     def _background(self, size: tuple[int, int], rng: np.random.Generator) -> Pixels:
         path = self.backgrounds[int(rng.integers(len(self.backgrounds)))]
-        layer = Layer.unlabelled(self._background_at(path))
+        layer = MaskedImage.unlabelled(self._background_at(path))
         # A close zoom turns a cluttered room into something like a table top.
         scale = max(size) / min(layer.pixels.shape[:2]) * _log_uniform(0.55, 3.5, rng)
         centre = rng.uniform(0.3, 0.7, 2) * layer.pixels.shape[1::-1]
@@ -103,7 +107,7 @@ class Augmenter:
         return _warp(layer.pixels, placing, size, cv2.BORDER_REFLECT)
 
 
-def _cut_out(layer: Layer) -> list[Layer]:
+def _cut_out(layer: MaskedImage) -> list[MaskedImage]:
     """A photo's objects, cropped. Parts that touch are taken for one object."""
     covered = cv2.dilate(layer.masks.max(0, initial=0), np.ones((5, 5), np.uint8))
     _, pieces, extents, _ = cv2.connectedComponentsWithStats(covered)
@@ -113,7 +117,7 @@ def _cut_out(layer: Layer) -> list[Layer]:
         x, y, width, height = extents[piece, :4]
         region, own = np.s_[y : y + height, x : x + width], homes == piece
         objects.append(
-            Layer(layer.pixels[region], layer.masks[own][(..., *region)], layer.labels[own])
+            MaskedImage(layer.pixels[region], layer.masks[own][(..., *region)], layer.labels[own])
         )
     return objects
 
@@ -136,24 +140,26 @@ def _warp(pixels: Pixels, placing: Floats, size: tuple[int, ...], border: int) -
     return cv2.warpAffine(pixels, placing, size[1::-1], borderMode=border)
 
 
-def _move(layer: Layer, placing: Floats, size: tuple[int, ...], fill: Pixels | None) -> Layer:
+def _move(
+    layer: MaskedImage, placing: Floats, size: tuple[int, ...], fill: Pixels | None
+) -> MaskedImage:
     """A layer warped onto a canvas. Beyond its edge is the colour `fill`, or its edge repeated."""
     if fill is None:
         pixels = _warp(layer.pixels, placing, size, cv2.BORDER_REPLICATE)
     else:
         pixels = cv2.warpAffine(layer.pixels, placing, size[1::-1], borderValue=fill.tolist())
     masks = [_warp(mask, placing, size, cv2.BORDER_CONSTANT) for mask in layer.masks]
-    return Layer(pixels, np.array(masks, np.uint8).reshape(-1, *size[:2]), layer.labels)
+    return MaskedImage(pixels, np.array(masks, np.uint8).reshape(-1, *size[:2]), layer.labels)
 
 
 def _areas(masks: Pixels) -> Floats:
     return np.array([cv2.sumElems(mask)[0] / 255 for mask in masks])
 
 
-def _without_slivers(layer: Layer, whole_areas: Floats) -> Layer:
-    kept = _areas(layer.masks) >= np.maximum(LEAST_VISIBLE * whole_areas, LEAST_AREA)
+def _without_slivers(layer: MaskedImage, whole_areas: Floats) -> MaskedImage:
+    kept = _areas(layer.masks) >= np.maximum(MIN_VISIBLE * whole_areas, MIN_AREA)
     kept &= layer.masks.max((1, 2), initial=0) > 127
-    return Layer(layer.pixels, layer.masks[kept], layer.labels[kept])
+    return MaskedImage(layer.pixels, layer.masks[kept], layer.labels[kept])
 
 
 def _angle(rng: np.random.Generator) -> float:
@@ -161,7 +167,7 @@ def _angle(rng: np.random.Generator) -> float:
     return rng.uniform(0, 360) if rng.random() < 0.6 else 90 * rng.integers(4) + rng.normal(0, 3)
 
 
-def _reframe(layer: Layer, size: tuple[int, int], rng: np.random.Generator) -> Layer:
+def _reframe(layer: MaskedImage, size: tuple[int, int], rng: np.random.Generator) -> MaskedImage:
     """The photo as a camera that is turned, moved and zoomed would see it."""
     extent = np.array(layer.pixels.shape[1::-1])
     longest = max((max(cv2.boundingRect(mask)[2:]) for mask in layer.masks), default=0)
@@ -177,15 +183,15 @@ def _reframe(layer: Layer, size: tuple[int, int], rng: np.random.Generator) -> L
     return _without_slivers(moved, _areas(layer.masks))
 
 
-def _scrap(texture: Pixels, rng: np.random.Generator) -> Layer:
+def _scrap(texture: Pixels, rng: np.random.Generator) -> MaskedImage:
     """A random polygon of texture. Its label, 0, marks it as no part."""
     mask = np.zeros(texture.shape[:2], np.uint8)
     corners = rng.random((rng.integers(3, 8), 2)) * (1, rng.uniform(0.1, 1)) * len(mask)
     cv2.fillPoly(mask, [cv2.convexHull(corners.astype(np.int32))], (255,), cv2.LINE_AA)
-    return Layer(texture, mask[None], np.zeros(1, np.int64))
+    return MaskedImage(texture, mask[None], np.zeros(1, np.int64))
 
 
-def _paste(scene: Layer, item: Layer, rng: np.random.Generator) -> Layer:
+def _paste(scene: MaskedImage, item: MaskedImage, rng: np.random.Generator) -> MaskedImage:
     """The scene with an object laid on top, with a shadow, where it hides little."""
     size = scene.pixels.shape[:2]
     length = max(size) * _log_uniform(0.22, 0.8, rng) * min(len(item.labels) / 2, 2) ** 0.4
@@ -195,7 +201,7 @@ def _paste(scene: Layer, item: Layer, rng: np.random.Generator) -> Layer:
     spot = min(spots, key=lambda xy: taken[int(xy[1] / 8), int(xy[0] / 8)])
     centre = np.array(item.pixels.shape[1::-1]) / 2
     if rng.random() < 0.5:
-        item = Layer(_recolour(item.pixels, rng), item.masks, item.labels)
+        item = MaskedImage(_recolour(item.pixels, rng), item.masks, item.labels)
     moved = _move(item, _placing(centre, spot, 1, _angle(rng), rng), size, None)
 
     alpha = np.minimum(moved.masks.sum(0, np.float32) / 255, 1)
@@ -208,7 +214,7 @@ def _paste(scene: Layer, item: Layer, rng: np.random.Generator) -> Layer:
 
     real = item.labels > 0
     masks = np.concatenate([scene.masks * (alpha < 0.5), moved.masks[real]])
-    pasted = Layer(pixels, masks, np.concatenate([scene.labels, item.labels[real]]))
+    pasted = MaskedImage(pixels, masks, np.concatenate([scene.labels, item.labels[real]]))
     return _without_slivers(pasted, np.concatenate([_areas(scene.masks), _areas(item.masks[real])]))
 
 

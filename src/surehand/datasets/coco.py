@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from surehand.datasets.collecting import Collector, class_name, split_named_by
+from surehand.datasets.collector import Collector, split_named_by
 from surehand.datasets.photos import Rle, as_text
 from surehand.errors import reading
-from surehand.files import read_json
-from surehand.images import images_under
+from surehand.utils.files import read_json
+from surehand.utils.images import images_under
+from surehand.utils.names import class_name
 
 
 def read_coco(files: list[Path], collector: Collector) -> bool:

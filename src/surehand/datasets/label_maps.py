@@ -13,12 +13,116 @@ import numpy as np
 from platformdirs import user_cache_path
 from tqdm import tqdm
 
-from surehand.arrays import Floats, Ints
-from surehand.datasets.collecting import Collector
+from surehand.datasets.collector import Collector
 from surehand.datasets.photos import encode_mask
 from surehand.errors import SurehandError, reading
-from surehand.files import read_json, write_json
-from surehand.ranks import rank
+from surehand.utils.arrays import Floats, Ints
+from surehand.utils.distributed import rank
+from surehand.utils.files import read_json, read_lines, write_json
+from surehand.utils.images import IMAGE_SUFFIXES
+
+IIT_AFF_CLASSES = (
+    "contain",
+    "cut",
+    "display",
+    "engine",
+    "grasp",
+    "hit",
+    "pound",
+    "support",
+    "w-grasp",
+)
+# Later lists win: val.txt is a subset of train_and_val.txt.
+IIT_AFF_LISTS = {
+    "train_and_val.txt": "train",
+    "train.txt": "train",
+    "val.txt": "validation",
+    "test.txt": "test",
+}
+
+UMD_CLASSES = ("grasp", "cut", "scoop", "contain", "pound", "support", "wrap-grasp")
+UMD_SPLITS = {"1": "train", "2": "test"}
+
+
+def read_iit_aff(files: list[Path], collector: Collector) -> bool:
+    """IIT-AFF (Nguyen et al. 2017): photos in rgb/, and a text matrix of classes for each."""
+    labels = {
+        file.stem: file
+        for file in files
+        if file.parent.name == "affordances_labels" and file.suffix == ".txt"
+    }
+    if not labels:
+        return False
+    images = {
+        file.stem: file
+        for file in files
+        if file.parent.name == "rgb" and file.suffix.lower() in IMAGE_SUFFIXES
+    }
+    splits = {
+        Path(line).stem: split
+        for name, split in IIT_AFF_LISTS.items()
+        for file in files
+        if file.name == name
+        for _, line in read_lines(file)
+    }
+    entries = [
+        (
+            splits.get(stem),
+            images.get(stem, collector.root / "rgb" / f"{stem}.jpg"),
+            labels.get(stem, collector.root / "affordances_labels" / f"{stem}.txt"),
+            None,
+        )
+        for stem in sorted({*labels, *images, *splits})
+    ]
+    collect_label_maps(entries, _parse_iit_aff, IIT_AFF_CLASSES, collector)
+    return True
+
+
+def _parse_iit_aff(path: Path) -> Floats:
+    lines = read_lines(path)
+    if not lines:
+        raise ValueError("the file is empty")
+    try:
+        return np.loadtxt([line for _, line in lines], ndmin=2, comments=None)
+    except ValueError as error:
+        width = len(lines[0][1].split())
+        for number, line in lines:
+            cells = line.split()
+            if len(cells) != width or not "".join(cells).isdecimal():
+                raise ValueError(f"line {number} is not {width} whole numbers") from error
+        raise
+
+
+def read_umd(files: list[Path], collector: Collector) -> bool:
+    """UMD (Myers et al. 2015): turntable frames, each with a MATLAB label map."""
+    labels = [file for file in files if file.name.endswith("_label.mat")]
+    if not labels:
+        return False
+    lists = [
+        f for name in ("category_split.txt", "novel_split.txt") for f in files if f.name == name
+    ]
+    splits = {}
+    for number, line in read_lines(lists[0]) if lists else []:
+        words = line.split()
+        if len(words) != 2 or words[0] not in UMD_SPLITS:
+            raise SurehandError(f"{lists[0]}, line {number}: expected 1 or 2, then a tool's name.")
+        splits[words[1]] = UMD_SPLITS[words[0]]
+    entries = []
+    for file in labels:
+        frame = file.name.removesuffix("_label.mat")
+        tool = frame.rpartition("_")[0]  # the frames of one tool look alike, so they are a group
+        entries.append((splits.get(tool), file.with_name(f"{frame}_rgb.jpg"), file, tool))
+    collect_label_maps(entries, _parse_umd, UMD_CLASSES, collector)
+    return True
+
+
+def _parse_umd(path: Path) -> Ints:
+    from scipy.io import loadmat, matlab  # slow to import, and only this format needs it
+
+    try:
+        return loadmat(path, variable_names=["gt_label"])["gt_label"]
+    except (matlab.MatReadError, NotImplementedError, OSError) as error:
+        raise ValueError(f"not a MATLAB file of version 7 or earlier ({error})") from error
 
 
 def collect_label_maps(

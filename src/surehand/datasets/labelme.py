@@ -3,21 +3,17 @@
 import base64
 import io
 import math
-import os
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from surehand.datasets.collecting import Collector, class_name, split_named_by
+from surehand.datasets.collector import Collector, split_named_by
 from surehand.datasets.photos import encode_mask
 from surehand.errors import reading
-from surehand.files import read_json
-from surehand.observations import Observations
-
-OUTLINE_TOLERANCE = 0.8  # pixels; fewer vertices are easier to correct
+from surehand.utils.files import read_json
+from surehand.utils.names import class_name
 
 
 def read_labelme(files: list[Path], collector: Collector) -> bool:
@@ -82,38 +78,3 @@ def _draw(shape: dict[str, Any], pen: ImageDraw.ImageDraw) -> str | None:
     else:
         return f"a {kind} is not an area"
     return None
-
-
-def as_labelme(seen: Observations, image: Path, folder: Path) -> tuple[dict[str, Any], int]:
-    """The content of a labelme file to be kept in `folder`, and how many holes it fills in."""
-    shapes, holes = [], 0
-    for part, (maps, name, score) in enumerate(
-        zip(seen.maps, seen.names, seen.scores, strict=True)
-    ):
-        outlines, nesting = cv2.findContours(
-            maps.mask.astype(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE
-        )
-        for index, outline in enumerate(outlines):
-            points = cv2.approxPolyDP(outline, OUTLINE_TOLERANCE, closed=True)[:, 0]
-            if nesting[0, index, 3] >= 0:
-                holes += 1
-            elif len(points) >= 3:
-                shape = {
-                    "label": name,
-                    "points": np.add(points, (maps.left, maps.top)).tolist(),
-                    "group_id": part + 1,
-                    "description": f"model-labelled, score {score:.2f}",
-                    "shape_type": "polygon",
-                    "flags": {},
-                }
-                shapes.append(shape)
-    content: dict[str, Any] = {
-        "version": "5.4.1",
-        "flags": {},
-        "shapes": shapes,
-        "imagePath": Path(os.path.relpath(image.resolve(), folder.resolve())).as_posix(),
-        "imageData": None,
-        "imageHeight": seen.image_size[0],
-        "imageWidth": seen.image_size[1],
-    }
-    return content, holes

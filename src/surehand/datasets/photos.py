@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from surehand.arrays import Bools, Ints, Pixels
-from surehand.boxes import Region
 from surehand.errors import SurehandError
-from surehand.images import read_image
+from surehand.structures.boxes import Region
+from surehand.utils.arrays import Bools, Ints, Pixels
+from surehand.utils.images import read_image
 
 Rle = dict[str, Any]  # COCO run-length code: {"size": [height, width], "counts": str}
 
@@ -51,7 +51,7 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False)
-class Photo:
+class LabelledImage:
     """A labelled image. Its pixels stay on disk, and its masks encoded, until asked for."""
 
     path: Path
@@ -84,7 +84,7 @@ class Dataset:
     format: str
     class_names: tuple[str, ...]  # index 0 is "background"
     category_ids: tuple[int, ...]  # the data's own id for each class after the background
-    splits: dict[str, list[Photo]]  # any of "train", "validation" and "test"
+    splits: dict[str, list[LabelledImage]]  # any of "train", "validation" and "test"
     skipped: list[str] = field(default_factory=list)  # what was left out, and why
     unused: dict[int, str] = field(default_factory=dict)  # declared classes with no parts, by id
 
@@ -97,14 +97,16 @@ class Dataset:
                 digest.update(repr((split, photo.path.name, masks)).encode())
         return digest.hexdigest()[:16]
 
-    def for_scoring(self) -> tuple[str, list[Photo]]:
+    def for_scoring(self) -> tuple[str, list[LabelledImage]]:
         """The test split, else the validation split, else all; with its name."""
         for name in ("test", "validation"):
             if self.splits.get(name):
                 return name, self.splits[name]
         return "all", self.splits["train"]
 
-    def for_training(self, validation_share: float) -> tuple[list[Photo], list[Photo]]:
+    def for_training(
+        self, validation_share: float
+    ) -> tuple[list[LabelledImage], list[LabelledImage]]:
         """Training and validation photos. Without a validation split, whole groups are held out.
 
         A share of 0 trains on the validation split too, if a test split is left for scoring.
@@ -115,12 +117,12 @@ class Dataset:
         if own := self.splits.get("validation"):
             spare = validation_share == 0 and self.splits.get("test")
             return (photos + own, []) if spare else (photos, own)
-        groups: dict[object, list[Photo]] = {}
+        groups: dict[object, list[LabelledImage]] = {}
         for photo in photos:
             groups.setdefault(photo.path if photo.group is None else photo.group, []).append(photo)
         order = list(groups.values())
         random.Random(0).shuffle(order)  # fixed, so that runs with other seeds stay comparable
-        held_out: set[Photo] = set()
+        held_out: set[LabelledImage] = set()
         for group in order:
             if len(held_out) + len(group) <= round(validation_share * len(photos)):
                 held_out.update(group)

@@ -8,11 +8,12 @@ import cv2
 import numpy as np
 import yaml
 
-from surehand.datasets.collecting import SPLIT_WORDS, Collector, class_name
+from surehand.datasets.collector import SPLIT_WORDS, Collector
 from surehand.datasets.photos import Rle, encode_mask
 from surehand.errors import SurehandError, reading
-from surehand.files import read_lines
-from surehand.images import images_under
+from surehand.utils.files import read_lines
+from surehand.utils.images import images_under
+from surehand.utils.names import class_name
 
 OVERSHOOT = 0.05  # coordinates this far outside 0..1 are clipped; further is an error
 

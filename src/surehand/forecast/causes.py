@@ -6,7 +6,7 @@ bundled model about half of its confidence.
 
 from collections.abc import Mapping
 
-LEAST_SEVERITY = 0.15
+MIN_SEVERITY = 0.15
 
 
 def main_cause(features: Mapping[str, float]) -> str | None:
@@ -28,4 +28,4 @@ def main_cause(features: Mapping[str, float]) -> str | None:
         "clutter": min(severity("edge_length", 0.18, 0.4), 0.5),
     }
     worst = max(severities, key=severities.__getitem__)
-    return worst if severities[worst] > LEAST_SEVERITY else None
+    return worst if severities[worst] > MIN_SEVERITY else None

@@ -9,9 +9,9 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from surehand.arrays import Floats, Ints, Pixels
 from surehand.errors import SurehandError
-from surehand.images import ImageSource, read_image
+from surehand.utils.arrays import Floats, Ints, Pixels
+from surehand.utils.images import ImageSource, read_image
 
 PAPER_FEATURES = ("contrast", "edge_length", "brightness", "velocity")
 MOTION_FEATURES = ("velocity", "angular_velocity")  # given by the robot, in m/s and rad/s

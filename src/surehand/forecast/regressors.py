@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surehand.arrays import Floats, Ints
+from surehand.utils.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class Forest:
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class Perceptron:
     """A feed-forward network. Each layer is (inputs + 1, outputs), with its biases last."""
 
     first: Floats
@@ -50,7 +50,7 @@ class Regressor:
     scaling: Floats  # (4, features) lowest, highest, mean and deviation of the training rows
     target: Floats  # (4,) the same of their loss
     forest: Forest | None = None
-    network: Network | None = None
+    network: Perceptron | None = None
 
     def standardised(self, features: Floats) -> Floats:
         """Held inside the training range, where a network's answer still means something."""
@@ -67,7 +67,7 @@ class Regressor:
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration:
+class ConformalIntervals:
     """What held-out rows with a similar forecast turned out to lose."""
 
     edges: Floats  # (bands - 1,) forecasts that divide the rows into bands

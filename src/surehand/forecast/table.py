@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from surehand.arrays import Bools, Floats, Ints
 from surehand.errors import SurehandError
 from surehand.forecast.features import FRAME_FEATURES, MOTION_FEATURES, PAPER_FEATURES
-from surehand.spreadsheets import Sheet, read_sheet
+from surehand.utils.arrays import Bools, Floats, Ints
+from surehand.utils.spreadsheets import Sheet, read_sheet
 
 log = logging.getLogger(__name__)
 
@@ -19,10 +19,10 @@ REQUIRED = ("trial", "control", "distance", *PAPER_FEATURES, "confidence")
 COLUMNS = (*REQUIRED, "group", "scene", "detector", *FRAME_FEATURES, *MOTION_FEATURES)
 SYNONYMS = {"speed": "velocity", "angular_speed": "angular_velocity", "is_control": "control"}
 BIN_LENGTH = 0.1  # metres
-MOST_MEAN_Z = 0.3
+MAX_MEAN_Z = 0.3
 LOST_SHARE = 0.5  # a detection is lost when it keeps less than this share of its baseline
 FOLDS = 5
-LEAST_KNOWN = 0.8  # a speed that fewer rows have is left out; else the rows that lack it are
+MIN_KNOWN = 0.8  # a speed that fewer rows have is left out; else the rows that lack it are
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Rows:
         centred = self.loss - _means(self.loss, trial)[trial]
         deviation = np.sqrt(_means(centred**2, trial))[trial]
         scores = centred / np.where(deviation > 1e-12, deviation, np.inf)
-        return self[_means(scores, place)[place] <= MOST_MEAN_Z]
+        return self[_means(scores, place)[place] <= MAX_MEAN_Z]
 
 
 def read_rows(path: Path) -> Rows:
@@ -117,7 +117,7 @@ def _features(sheet: Sheet) -> dict[str, Floats]:
 def _with_known_speeds(rows: Rows) -> Rows:
     for name in [name for name in MOTION_FEATURES if name in rows.features and len(rows)]:
         known = np.isfinite(rows.features[name])
-        if known.mean() < LEAST_KNOWN:
+        if known.mean() < MIN_KNOWN:
             rows = replace(rows, features={k: v for k, v in rows.features.items() if k != name})
             if known.any() or name in REQUIRED:
                 log.warning("Fitting without %s, which %d rows lack.", name, (~known).sum())

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from surehand.errors import SurehandError
 from surehand.grasping import geometry
-from surehand.grasping.poses import Intrinsics, Pose, check_depth, grasp_pose
+from surehand.grasping.poses import Pose, check_depth, grasp_pose
 from surehand.grasping.safe_region import certainty, claims
-from surehand.merging import Merged
-from surehand.observations import Observations
+from surehand.merging.clustering import Merged
+from surehand.structures.camera import Intrinsics
+from surehand.structures.observations import Observations
 
 WORKING_SIDE = 160  # cells; a larger part is searched on every second pixel, or fewer
 ROOMY = 1.5  # this many widths of free space beside the jaws is all that they can use

@@ -7,8 +7,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from surehand.arrays import Bools, Floats, Pixels
-from surehand.part_maps import Shape
+from surehand.structures.observations import RoiMask
+from surehand.utils.arrays import Bools, Floats, Pixels
 
 OUTLINE_POINTS = 40
 STEP = 0.25  # pixels between readings along a line
@@ -36,7 +36,7 @@ def deep_cell(safe: Bools, mask: Bools) -> tuple[Any, Floats]:
     return np.array([x, y]), np.array([math.cos(angle), math.sin(angle)])
 
 
-def edges(shape: Shape, point: Floats, normal: Floats) -> Floats:
+def edges(shape: RoiMask, point: Floats, normal: Floats) -> Floats:
     """(2,) how far the mask reaches from the point, along `normal` and against it."""
     local, reach = point - (shape.left, shape.top), math.hypot(*shape.mask.shape) + 2
     inside = _both_ways(shape.probability, local, normal, reach) > 0.5
@@ -51,7 +51,7 @@ def clearance(parts: Pixels, point: Floats, normal: Floats, starts: Floats, most
     return min([most, *(1.5 + STEP * int(row.argmax()) for row in beyond if row.any())])
 
 
-def outline(shape: Shape) -> Any:
+def outline(shape: RoiMask) -> Any:
     """Some points around the mask, as x + iy."""
     if not shape.area:
         return np.zeros(0, complex)

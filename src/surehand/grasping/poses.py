@@ -8,32 +8,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from surehand.arrays import Floats, Ints
 from surehand.errors import SurehandError
+from surehand.structures.camera import Intrinsics
+from surehand.utils.arrays import Floats, Ints
 
-FEWEST_POINTS, MOST_POINTS = 8, 160  # of valid depth in the safe region
-
-
-@dataclass(frozen=True)
-class Intrinsics:
-    """A pinhole camera's focal lengths and centre, in pixels of the undistorted image."""
-
-    fx: float
-    fy: float
-    cx: float
-    cy: float
-
-    def __post_init__(self) -> None:
-        if not (self.fx > 0 and self.fy > 0 and math.isfinite(sum(vars(self).values()))):
-            raise SurehandError(
-                f"Intrinsics are fx, fy, cx and cy, with fx and fy above 0: {self}."
-            )
-
-    def rays(self, pixels: Floats) -> Floats:
-        """(n, 2) pixels -> (n, 3) points at a depth of 1."""
-        return np.column_stack(
-            [(pixels - (self.cx, self.cy)) / (self.fx, self.fy), np.ones(len(pixels))]
-        )
+MIN_POINTS, MAX_POINTS = 8, 160  # of valid depth in the safe region
 
 
 @dataclass(frozen=True)
@@ -69,12 +48,12 @@ def grasp_pose(
     """Fits a plane to the pixels of `region` (n, 2) nearest the point. None if all are holes."""
     metres = depth[region[:, 1], region[:, 0]] * (1e-3 if depth.dtype == np.uint16 else 1.0)
     valid = np.isfinite(metres) & (metres > 0)
-    if np.count_nonzero(valid) < FEWEST_POINTS:
+    if np.count_nonzero(valid) < MIN_POINTS:
         return None
     normal = np.array([-direction[1], direction[0]])
     offsets = (region[valid] - point) @ np.column_stack([direction, normal])
     # A strip along the part, because across a round handle the surface falls away.
-    nearest = np.argsort(np.square(offsets * (1, 6)).sum(1), kind="stable")[:MOST_POINTS]
+    nearest = np.argsort(np.square(offsets * (1, 6)).sum(1), kind="stable")[:MAX_POINTS]
     # On a plane, inverse depth is linear in the pixel's position.
     plane = _robust_fit(offsets[nearest], 1 / metres[valid][nearest].astype(float))
     steps = np.array([(0, 0), (-1, 0), (1, 0), (0, -width / 2), (0, width / 2)])

@@ -8,15 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from surehand.arrays import Bools, Floats, Ints, Pixels
 from surehand.errors import SurehandError
-from surehand.files import write_json
-from surehand.merging import Merged
-from surehand.model_folder import CALIBRATION_FILE
-from surehand.observations import Observations
-from surehand.part_maps import Shape
-from surehand.stored import Format, damaged
+from surehand.merging.clustering import Merged
+from surehand.structures.observations import Observations, RoiMask
+from surehand.utils.arrays import Bools, Floats, Ints, Pixels
+from surehand.utils.files import write_json
+from surehand.utils.formats import Format, damaged
 
+CALIBRATION_FILE = "calibration.json"
 FORMAT = Format("calibration", CALIBRATION_FILE, version=1, made_by="surehand calibrate")
 DEFAULT_RISK = 0.05
 UNCALIBRATED_THRESHOLD = 0.9
@@ -63,7 +62,7 @@ def claims(seen: Observations | Merged) -> Pixels:
     return counts
 
 
-def certainty(shape: Shape, score: float, claimed: Pixels, step: int = 1) -> Floats:
+def certainty(shape: RoiMask, score: float, claimed: Pixels, step: int = 1) -> Floats:
     """Score x probability at every `step`th pixel of a window; 0 unless it is this part's own."""
     alone = shape.mask[::step, ::step] & (claimed[shape.region][::step, ::step] == 1)
     return score * shape.probability[::step, ::step] * alone

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surehand.arrays import Floats, Ints
 from surehand.errors import SurehandError
+from surehand.utils.arrays import Floats, Ints
 
-BINS, LEAST_PIXELS = 10, 1000
+BINS, MIN_PIXELS = 10, 1000
 
 
 @dataclass(frozen=True)
@@ -21,12 +21,12 @@ class Reliability:
     def __add__(self, other: "Reliability") -> "Reliability":
         return Reliability(self.sums + other.sums)
 
-    def curve(self, least_pixels: int = LEAST_PIXELS) -> Floats:
+    def curve(self, least_pixels: int = MIN_PIXELS) -> Floats:
         """(2, B) the mean confidence and the accuracy of each bin that has enough pixels."""
         full = self.sums[:, self.sums[0] >= max(least_pixels, 1)]
         return full[1:] / full[0]
 
-    def error(self, least_pixels: int = LEAST_PIXELS) -> float:
+    def error(self, least_pixels: int = MIN_PIXELS) -> float:
         confidence, accuracy = self.curve(least_pixels)
         return float(abs(accuracy - confidence).mean()) if len(accuracy) else math.nan
 
@@ -56,7 +56,7 @@ def without_plain_background(truth: Ints, distribution: Floats) -> tuple[Ints, F
     return truth.ravel()[others], probs.take(others, axis=1), truth.size - len(others)
 
 
-def ace(images: Iterable[tuple[Ints, Floats]], least_pixels: int = LEAST_PIXELS) -> float:
+def ace(images: Iterable[tuple[Ints, Floats]], least_pixels: int = MIN_PIXELS) -> float:
     """The mean gap between confidence and accuracy over bins, pooling (truth, distribution)s."""
     nothing = Reliability(np.zeros((3, BINS)))
     return sum((reliability(*image) for image in images), nothing).error(least_pixels)

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 
-from surehand.arrays import Floats
 from surehand.errors import SurehandError
+from surehand.utils.arrays import Floats
 
 EPSILON = 1e-14
 
 # Truth masks (G, H, W), their labels (G,), heat maps (D, H, W) and class vectors (D, K + 1).
-Scene = tuple[Iterable[Any], ArrayLike, Iterable[Any], ArrayLike]
+SceneMasks = tuple[Iterable[Any], ArrayLike, Iterable[Any], ArrayLike]
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class MaskQuality:
         return self.background_sum / max(self.tp, 1)
 
 
-def pmq(scenes: Iterable[Scene]) -> MaskQuality:
+def pmq(scenes: Iterable[SceneMasks]) -> MaskQuality:
     """Pools scenes of (truth_masks, truth_labels, heat_maps, class_probs) as one data set."""
     return sum((_scene_quality(*scene) for scene in scenes), MaskQuality())
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.special import entr
 
-from surehand.arrays import Floats, Ints
 from surehand.metrics.calibration import without_plain_background
+from surehand.utils.arrays import Floats, Ints
 
 STEPS = 20
 REMOVED = np.arange(STEPS) / STEPS  # the shares of pixels taken away

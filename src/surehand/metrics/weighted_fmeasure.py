@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import distance_transform_edt
 
-from surehand.boxes import tight_boxes
 from surehand.errors import SurehandError
+from surehand.structures.boxes import tight_boxes
 
 Edge = Literal["zero", "mirror"]
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from surehand.boxes import tight_boxes
-from surehand.datasets.augmentation import Layer
+from surehand.datasets.augmentation import MaskedImage
+from surehand.structures.boxes import tight_boxes
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Batch:
     targets: list[Target]
 
     @classmethod
-    def of(cls, scenes: Sequence[Layer], device: torch.device) -> "Batch":
+    def of(cls, scenes: Sequence[MaskedImage], device: torch.device) -> "Batch":
         """Pads the scenes to one size, a multiple of 32."""
         sizes = np.array([scene.pixels.shape[:2] for scene in scenes])
         canvas = sizes.max(0) + -sizes.max(0) % 32

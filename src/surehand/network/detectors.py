@@ -11,14 +11,14 @@ from torchvision.models.detection import (
     ssdlite320_mobilenet_v3_large,
 )
 
-from surehand.arrays import Pixels
 from surehand.errors import SurehandError, briefly
-from surehand.network.distributed import own_device
-from surehand.network.starting import read_weights
+from surehand.network.training.initial_weights import read_weights
+from surehand.utils.arrays import Pixels
+from surehand.utils.process_group import own_device
 
 Detect = Callable[[Pixels], Iterable[tuple[str, float, list[float]]]]
 
-LEAST_SCORE = 0.01
+MIN_SCORE = 0.01
 SSD_ANCHORS = 6  # for each cell
 REDUCED_TAIL = 480  # channels at the end of the stock backbone; from an ImageNet start, twice that
 
@@ -48,7 +48,7 @@ def hub_detector(name: str) -> tuple[Detect, list[str]]:
         image = torch.tensor(rgb).permute(2, 0, 1)
         inputs = processor(images=image, return_tensors="pt", do_resize=fixed_size)
         outputs = network(**inputs.to(network.device))
-        (found,) = processor.post_process_object_detection(outputs, LEAST_SCORE, [rgb.shape[:2]])
+        (found,) = processor.post_process_object_detection(outputs, MIN_SCORE, [rgb.shape[:2]])
         return _rows(found, names)
 
     return detect, list(names.values())
@@ -64,7 +64,7 @@ def ssdlite_detector(weights: Path | None) -> tuple[Detect, list[str]]:
         network = ssdlite320_mobilenet_v3_large(
             num_classes=classes,
             weights_backbone=MobileNet_V3_Large_Weights.IMAGENET1K_V1 if full_tail else None,
-            score_thresh=LEAST_SCORE,
+            score_thresh=MIN_SCORE,
         )
         network.load_state_dict(state)
     except Exception as error:  # downloads, unpicklers and shape checks share no narrower base

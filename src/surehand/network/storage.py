@@ -8,14 +8,14 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
 from surehand.datasets.scenes import draw_scene
-from surehand.engines.live import LiveEngine
-from surehand.model_folder import WEIGHTS_FILE, ModelConfig
-from surehand.network.distributed import own_device
-from surehand.network.export import export, torch_graphs
-from surehand.network.live import LiveNetwork
-from surehand.network.rcnn import RcnnNetwork
-from surehand.network.rcnn_sampling import RcnnEngine
-from surehand.stored import damaged
+from surehand.inference.config import WEIGHTS_FILE, ModelConfig
+from surehand.inference.live_engine import LiveEngine
+from surehand.network.live.export import export, torch_graphs
+from surehand.network.live.model import LiveNetwork
+from surehand.network.rcnn.engine import RcnnEngine
+from surehand.network.rcnn.model import RcnnNetwork
+from surehand.utils.formats import damaged
+from surehand.utils.process_group import own_device
 
 Network = LiveNetwork | RcnnNetwork
 

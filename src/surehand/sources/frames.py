@@ -6,8 +6,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from surehand.arrays import Pixels
-from surehand.grasping.poses import Intrinsics
+from surehand.structures.camera import Intrinsics
+from surehand.utils.arrays import Pixels
 
 log = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from surehand.arrays import Pixels
 from surehand.errors import SurehandError
-from surehand.grasping.poses import Intrinsics
-from surehand.images import decode_image, read_image
+from surehand.structures.camera import Intrinsics
+from surehand.utils.arrays import Pixels
+from surehand.utils.images import decode_image, read_image
 
 # OpenCV names a Bayer pattern by its second row, so each name is the reverse of the usual one.
 BAYER = {

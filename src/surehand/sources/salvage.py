@@ -17,7 +17,7 @@ import zstandard
 
 Message = tuple[str, str, int, bytes]  # topic, type, nanoseconds in the bag's time, content
 
-MOST_RECORD_BYTES = 2**30
+MAX_RECORD_BYTES = 2**30
 DECOMPRESSORS: dict[bytes, Callable[[BinaryIO], Any]] = {
     b"bz2": bz2.open,
     b"lz4": lz4.frame.open,
@@ -40,7 +40,7 @@ def scan(path: Path) -> Iterator[Message]:
 
 
 def _take(file: BinaryIO, size: int) -> bytes:
-    if size > MOST_RECORD_BYTES or len(content := file.read(size)) < size:
+    if size > MAX_RECORD_BYTES or len(content := file.read(size)) < size:
         raise EOFError("it ends inside a record")
     return content
 
@@ -51,7 +51,7 @@ def _sized(file: BinaryIO, length: bytes = b"") -> bytes:
 
 def _chunk(file: BinaryIO, compression: bytes, size: int) -> BinaryIO:
     """As much as there is of a compressed chunk. One that was never finished has no size yet."""
-    return DECOMPRESSORS[compression](io.BytesIO(file.read(min(size or 2**26, MOST_RECORD_BYTES))))
+    return DECOMPRESSORS[compression](io.BytesIO(file.read(min(size or 2**26, MAX_RECORD_BYTES))))
 
 
 def _mcap(file: BinaryIO, known: dict[Any, Any]) -> Iterator[Any]:

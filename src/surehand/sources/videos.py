@@ -9,8 +9,8 @@ from typing import Generic, TypeVar
 import cv2
 
 from surehand.errors import SurehandError
-from surehand.images import read_image
 from surehand.sources.frames import Frame, report_damage
+from surehand.utils.images import read_image
 
 T = TypeVar("T")
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from surehand.arrays import Floats
-from surehand.intervals import RESAMPLES, interval
-from surehand.reports.tables import Table, percent
-from surehand.study.measuring import BLURRED, CONTOUR_REACH
+from surehand.evaluation.bootstrap import RESAMPLES, interval
+from surehand.study.measurement import BLURRED, CONTOUR_REACH
+from surehand.utils.arrays import Floats
+from surehand.visualization.tables import Table, percent
 
 Row = dict[str, Any]
 BASELINE = "none"

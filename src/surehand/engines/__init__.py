@@ -1,1 +1,0 @@
-"""Engines turn an image into sampled detections, ready to be merged."""

@@ -1,0 +1,1 @@
+"""Scoring and calibrating a model on labelled photos."""

@@ -1,0 +1,1 @@
+"""Making a training table, by running a detector on degraded or recorded frames."""

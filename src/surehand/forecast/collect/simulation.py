@@ -1,0 +1,203 @@
+"""Training frames without a test track: clean photos, seen through a simulated camera."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from surehand.errors import SurehandError
+from surehand.forecast.collect import camera
+from surehand.forecast.collect.camera import Conditions
+from surehand.forecast.collect.detectors import SURE, Detector, Found, kept_score
+from surehand.forecast.collect.jobs import Cells, Job, table_row
+from surehand.utils.arrays import Floats, Pixels
+from surehand.utils.images import read_image, resized
+
+PHOTO_SIDE = 640  # longer photos are scaled down to this
+SPEEDS = 3  # at which each scene is recorded
+CLUTTER_PHOTOS, MAX_PATCHES = 24, 30
+RECORDED = ("light", "exposure", "defocus", "haze", "glare")
+
+TRACK_SIZE = 240, 320  # height, width
+TRACK_DISTANCES = np.arange(2.15, 0.2, -0.1)  # metres: the middle of each of 20 bins
+SIGN_SIZE, SIGN_OFFSET = 0.15, 0.04  # metres: its longer side, and how far right of the track
+CONTROL_TRIALS = 2
+WALL, FLOOR = (205, 203, 196), (128, 120, 110)
+
+
+@dataclass(frozen=True)
+class Simulation:
+    photos: Sequence[Path]
+    detector: Detector
+    scenes: int  # settings of light, air and clutter: for each photo, or for the whole track
+    max_speed: float  # m/s
+    seed: int
+    backgrounds: Sequence[Path] = ()  # what clutter is cut from; by default, the photos
+
+    def __post_init__(self) -> None:
+        if not (1 <= self.scenes <= 1000 and 0 < self.max_speed <= 50 and self.seed >= 0):
+            raise SurehandError("--scenes takes 1 to 1000, --max-speed up to 50, --seed 0 or more.")
+
+    def photo_jobs(self) -> list[Job]:
+        """Each photo is the control of its own degraded copies."""
+        return [
+            Job(f"{number + 1} {path.name}", 1 + self.scenes * SPEEDS, partial(self._photo, number))
+            for number, path in enumerate(self.photos)
+        ]
+
+    def track_jobs(self) -> list[Job]:
+        """The paper's experiment: approaches to one sign, varying light, clutter and speed."""
+        slowest = Conditions(velocity=0.05 * self.max_speed, sideways=0.2)
+        trials = [(f"control {n + 1}", None, slowest, 0) for n in range(CONTROL_TRIALS)]
+        runs: list[tuple[str, int | None, Conditions, int]] = list(trials)
+        for scene in range(self.scenes):
+            rng = np.random.default_rng([self.seed, scene])
+            lit, patches = _lighting(rng), int(rng.integers(MAX_PATCHES + 1) * (scene % 3 > 0))
+            for step, speed in enumerate(self._speeds(rng)):
+                moving = replace(lit, velocity=max(speed, slowest.velocity), sideways=0.2)
+                runs.append((f"scene {scene + 1} speed {step + 1}", scene, moving, patches))
+        return [
+            Job(run[0], len(TRACK_DISTANCES), partial(self._approach, number, *run))
+            for number, run in enumerate(runs)
+        ]
+
+    def _speeds(self, rng: np.random.Generator) -> list[float]:
+        """One from each third of the range. Robots often stand still, so the lowest is often 0."""
+        shares = (np.arange(SPEEDS) + rng.random(SPEEDS)) / SPEEDS
+        shares[0] *= rng.random() < 0.6
+        return (self.max_speed * shares**1.5).round(3).tolist()
+
+    def _photo(self, number: int) -> Iterator[Cells]:
+        path = self.photos[number]
+        clean, group = _read(path), f"{number + 1} {path.name}"
+        expected = [each for each in self.detector(clean) if each.score >= SURE]
+        if not expected:
+            return
+        cells = {
+            "trial": f"{group} clean",
+            "control": 1,
+            "group": group,
+            "scene": "",
+            "distance": 0,
+        }
+        yield table_row(cells | _cells(Conditions(), 0), clean, kept_score(expected, expected))
+        boxes = np.array([each.box for each in expected])
+        for scene in range(self.scenes):
+            rng = np.random.default_rng([self.seed, number, scene])
+            conditions, speeds = _surroundings(rng), self._speeds(rng)
+            patches = int(rng.integers(1, MAX_PATCHES + 1) * (rng.random() < 0.2))
+            view = camera.cluttered(clean, boxes, patches, self._clutter, rng)
+            for step, speed in enumerate(speeds):
+                moving = replace(conditions, velocity=speed)
+                # The same seed at each speed keeps the lamp in its place.
+                frame = camera.photograph(view, moving, np.random.default_rng([number, scene]))
+                names = {
+                    "trial": f"{group} {scene + 1}.{step + 1}",
+                    "scene": scene + 1,
+                    "control": 0,
+                }
+                confidence = kept_score(self.detector(frame), expected)
+                yield table_row(cells | names | _cells(moving, patches), frame, confidence)
+
+    def _approach(
+        self, number: int, trial: str, scene: int | None, conditions: Conditions, patches: int
+    ) -> Iterator[Cells]:
+        height, width = TRACK_SIZE
+        room = np.empty((height, width, 3), np.uint8)
+        room[:], room[height * 2 // 3 :] = WALL, FLOOR
+        layout = np.random.default_rng([self.seed, scene or 0, 1])
+        room = camera.cluttered(room, np.zeros((0, 4)), patches, self._clutter, layout)
+        rng, (name, sign) = np.random.default_rng([self.seed, number, 2]), self._sign
+        cells = {
+            "trial": trial,
+            "control": int(scene is None),
+            "scene": "" if scene is None else scene + 1,
+        }
+        for distance in TRACK_DISTANCES.tolist():
+            view, box = _track_view(room, sign, distance)
+            # The wheels shake the camera across the view, in a direction that keeps changing.
+            now = replace(conditions, depth=distance, direction=rng.uniform(0, math.pi))
+            frame = camera.photograph(view, now, rng)
+            confidence = kept_score(self.detector(frame), [Found(name, 1, box)])
+            place = {"distance": round(distance, 2)}
+            yield table_row(cells | place | _cells(now, patches), frame, confidence)
+
+    @cached_property
+    def _clutter(self) -> list[Pixels]:
+        return _some_of(self.backgrounds or self.photos)
+
+    @cached_property
+    def _sign(self) -> tuple[str, Pixels]:
+        """The name and pixels of the largest, squarest object that the detector is sure of."""
+        found = [(each, rgb) for rgb in _some_of(self.photos) for each in self.detector(rgb)]
+        sizes = [
+            (each.score >= SURE) * min(each.box[2:] - each.box[:2]) * each.score**8
+            for each, _ in found
+        ]
+        if not any(size >= 1 for size in sizes):
+            raise SurehandError("The detector finds no sign in the photos. Check --target.")
+        best, rgb = found[int(np.argmax(sizes))]
+        x1, y1, x2, y2 = np.round(best.box).astype(int).clip(0)
+        return best.name, rgb[y1:y2, x1:x2]
+
+
+def _read(path: Path) -> Pixels:
+    rgb = read_image(path)
+    return resized(rgb, min(PHOTO_SIDE / max(rgb.shape), 1))
+
+
+def _some_of(paths: Sequence[Path]) -> list[Pixels]:
+    return [_read(path) for path in paths[:: -(-len(paths) // CLUTTER_PHOTOS)]]
+
+
+def _lighting(rng: np.random.Generator) -> Conditions:
+    """Light from full down to 1/3000, with a camera whose limits vary."""
+    light = 10 ** min(rng.uniform(-3.5, 0.3), 0)
+    longest = camera.LONGEST_EXPOSURE / 2 ** rng.uniform(0, 2)
+    return Conditions(light, *camera.auto_exposure(light, longest, 2 ** rng.uniform(0, 6)))
+
+
+def _surroundings(rng: np.random.Generator) -> Conditions:
+    return replace(
+        _lighting(rng),
+        angular_velocity=round(rng.uniform(0, 2), 3) * (rng.random() < 0.35),
+        full_well=2000 * 2 ** rng.uniform(0, 5),
+        defocus=0.002 * 2 ** rng.uniform(0, 3.3) * (rng.random() < 0.12),
+        depth=2 ** rng.uniform(-1, 2),
+        sideways=math.sin(rng.uniform(0.1, math.pi / 2)),
+        direction=rng.uniform(0, math.pi),
+        haze=rng.uniform(0.3, 0.97) * (rng.random() < 0.2),
+        glare=2 ** rng.uniform(-1, 3) * (rng.random() < 0.2),
+    )
+
+
+def _cells(conditions: Conditions, patches: int) -> Cells:
+    """The speeds, and what was simulated. `fit` never reads the `simulated_` columns."""
+    simulated = {name: getattr(conditions, name) for name in RECORDED}
+    return {
+        "velocity": conditions.velocity,
+        "angular_velocity": conditions.angular_velocity,
+        **{f"simulated_{name}": round(value, 5) for name, value in simulated.items()},
+        "simulated_clutter": patches,
+    }
+
+
+def _track_view(room: Pixels, sign: Pixels, distance: float) -> tuple[Pixels, Floats]:
+    """The room with the sign on its pole, `distance` metres away, and the sign's box."""
+    height, width = TRACK_SIZE
+    nearness = (TRACK_DISTANCES[0] + 2) / (distance + 2)  # the wall is 2 m behind the sign
+    placing = cv2.getRotationMatrix2D((width / 2, height / 2), 0, nearness)
+    view = cv2.warpAffine(room, placing, (width, height))
+    per_metre = camera.FOCAL_LENGTH * width / distance
+    card = resized(sign, SIGN_SIZE * per_metre / max(sign.shape[:2]))
+    middle = round(width / 2 + SIGN_OFFSET * per_metre)
+    left, top = middle - card.shape[1] // 2, (height - card.shape[0]) // 2
+    right, bottom = left + card.shape[1], top + card.shape[0]
+    pole = max(round(0.005 * per_metre), 1)
+    view[bottom : bottom + round(0.15 * per_metre), middle - pole : middle + pole] = 90
+    view[top:bottom, left:right] = card
+    return view, np.array([left, top, right, bottom], float)

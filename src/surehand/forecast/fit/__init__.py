@@ -1,0 +1,1 @@
+"""Fitting and validating a forecaster on a training table."""

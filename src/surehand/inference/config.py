@@ -1,0 +1,98 @@
+"""The model folder: `model.json`, `weights.safetensors` and, for `live`, two ONNX graphs."""
+
+import os
+import re
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from surehand.errors import SurehandError, briefly
+from surehand.grasping.safe_region import CALIBRATION_FILE
+from surehand.inference.presets import DROPOUT_SITES, PRESETS, RcnnShape
+from surehand.merging.clustering import MergeRules
+from surehand.utils.files import write_json
+from surehand.utils.formats import BUNDLED, Format, damaged
+
+CONFIG_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
+TRUNK_FILE, HEADS_FILE = "trunk.onnx", "heads.onnx"
+FORMAT = Format("model", CONFIG_FILE, version=1, made_by="surehand train")
+BUNDLED_MODEL = BUNDLED / "tools"
+HUB_ID = re.compile(r"(?P<id>(?P<owner>\w[\w.-]*)/[\w.-]+)(@(?P<revision>.+))?")
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    """All that is needed, besides the weights, to build a network and to use it."""
+
+    preset: str
+    backbone: str  # a timm name
+    input_size: int  # images are scaled until their longer side has this many pixels
+    class_names: tuple[str, ...]  # index 0 is "background"
+    category_ids: tuple[int, ...]  # the training data's own id for each class after it
+    dropout: str  # the sites, such as "fc-m"
+    dropout_rate: float
+    rcnn: RcnnShape | None = None  # None for `live`
+    merging: MergeRules = field(default_factory=MergeRules)
+    min_candidate_score: float = 0.3  # `live` only: the trunk's score that earns a closer look
+    training: dict[str, Any] = field(default_factory=dict)  # provenance; predicting ignores it
+
+    def __post_init__(self) -> None:
+        if self.preset not in PRESETS or self.dropout not in DROPOUT_SITES:
+            raise SurehandError(f"Unknown preset {self.preset!r} or dropout {self.dropout!r}.")
+        if self.preset == "live" and self.dropout not in ("none", "fc-m"):
+            raise SurehandError(
+                "`live` runs its backbone once, so its dropout is fc-m or none. "
+                f"For {self.dropout}, use --preset r50."
+            )
+        if not 0 <= self.dropout_rate < 1:
+            raise SurehandError(f"The dropout rate must be 0 to under 1, not {self.dropout_rate}.")
+        if not 64 <= self.input_size <= 4096:
+            raise SurehandError(f"The input size must be 64 to 4096, not {self.input_size}.")
+        if len(self.category_ids) != len(self.class_names) - 1:
+            raise SurehandError("Each class after the background needs one category id.")
+
+    @property
+    def has_dropout(self) -> bool:
+        return self.dropout != "none" and self.dropout_rate > 0
+
+    def rate_at(self, site: str) -> float:
+        """The dropout rate at "enc", "fc" or "m"."""
+        return self.dropout_rate if site in self.dropout.split("-") else 0.0
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / CONFIG_FILE, FORMAT.header | asdict(self))
+
+    @classmethod
+    def read(cls, folder: Path) -> "ModelConfig":
+        stored = FORMAT.read(folder)
+        try:
+            for name in ("class_names", "category_ids"):
+                stored[name] = tuple(stored[name])
+            stored["rcnn"] = None if stored["preset"] == "live" else RcnnShape(**stored["rcnn"])
+            stored["merging"] = MergeRules(**stored["merging"])
+            return cls(**stored)
+        except (KeyError, TypeError, ValueError) as error:
+            raise damaged(folder / CONFIG_FILE, error) from error
+
+
+def locate(model: str | os.PathLike[str]) -> Path:
+    """A folder as it is, or "owner/name" or "owner/name@revision" from the Hugging Face Hub.
+
+    Only the model's own files are fetched, and none of them is code.
+    """
+    hub_id = HUB_ID.fullmatch(model) if isinstance(model, str) else None
+    # A mistyped path must not be taken for a stranger's model.
+    if hub_id is None or Path(hub_id["owner"]).exists():
+        return Path(model)
+    from huggingface_hub import snapshot_download  # slow to import
+
+    files = [CONFIG_FILE, WEIGHTS_FILE, TRUNK_FILE, HEADS_FILE, CALIBRATION_FILE]
+    try:
+        return Path(
+            snapshot_download(hub_id["id"], revision=hub_id["revision"], allow_patterns=files)
+        )
+    except Exception as error:  # the client's errors have no narrower common base
+        raise SurehandError(
+            f"{model} is not a model folder here, nor could it be had from the Hugging Face Hub "
+            f"({briefly(error)}). Check the name."
+        ) from error

@@ -1,0 +1,198 @@
+"""A model as users hold it: segmenting, and finding grasps."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from surehand.errors import SurehandError
+from surehand.grasping.candidates import Grasp, GraspRules, find_grasps
+from surehand.grasping.safe_region import (
+    CALIBRATION_FILE,
+    UNCALIBRATED_THRESHOLD,
+    Calibration,
+    graspable_names,
+)
+from surehand.inference.config import WEIGHTS_FILE, ModelConfig
+from surehand.merging.alignment import aligned
+from surehand.merging.clustering import Merged, cluster_detections
+from surehand.structures.camera import Intrinsics
+from surehand.structures.detections import DetectionBatch
+from surehand.structures.observations import Observations
+from surehand.utils.arrays import Pixels
+from surehand.utils.files import digest
+from surehand.utils.images import ImageSource, read_image
+
+log = logging.getLogger(__name__)
+
+DEFAULT_SAMPLES, MAX_SAMPLES = 24, 256
+
+
+class Engine(Protocol):
+    config: ModelConfig
+    device: str  # "cpu" or "cuda"
+    stacks_are_aligned: bool  # each stack has one window, and holds all samples of its part
+
+    def sample(
+        self, rgb: Pixels, samples: int, rng: np.random.Generator | None
+    ) -> list[DetectionBatch]:
+        """Detections in the pixels of `rgb`, with dropout drawn from `rng`, or off for None."""
+
+
+@dataclass(frozen=True)
+class Samples:
+    """One image's detections before merging."""
+
+    stacks: list[DetectionBatch]
+    count: int
+    image_size: tuple[int, int]
+
+    def first(self, count: int) -> "Samples":
+        return Samples(
+            [stack[stack.passes < count] for stack in self.stacks], count, self.image_size
+        )
+
+
+class Segmenter:
+    """One network, or an ensemble of several with the same classes. Get one from `load`."""
+
+    def __init__(self, engines: Sequence[Engine], folders: Sequence[Path] = ()) -> None:
+        self.folders = folders
+        self._warned = False
+        self.engines, self.config = engines, engines[0].config
+        self.class_names, self.rules = self.config.class_names, self.config.merging
+        for engine in engines:
+            if engine.config.class_names != self.class_names:
+                raise SurehandError(
+                    "An ensemble's models need the same classes in the same order, but one has "
+                    f"{self.class_names[1:]} and another {engine.config.class_names[1:]}."
+                )
+
+    @cached_property
+    def identity(self) -> str:
+        """A hash of the weights. Forecasters and calibrations record the one they were made for."""
+        return f"surehand:{digest(folder / WEIGHTS_FILE for folder in self.folders)}"
+
+    @cached_property
+    def calibration(self) -> Calibration | None:
+        """The one in the model's folder, unless another was assigned or given to `load`."""
+        paths = [folder / CALIBRATION_FILE for folder in self.folders]
+        return self.read_calibration(paths[0]) if len(paths) == 1 and paths[0].exists() else None
+
+    @property
+    def device(self) -> str:
+        return self.engines[0].device
+
+    @property
+    def graspable(self) -> tuple[str, ...]:
+        return self.calibration.graspable if self.calibration else graspable_names(self.class_names)
+
+    @property
+    def trained_on(self) -> list[str]:
+        """The fingerprints of the labels that it was trained on."""
+        return [each.config.training.get("settings", {}).get("labels") for each in self.engines]
+
+    @property
+    def has_dropout(self) -> bool:
+        return any(engine.config.has_dropout for engine in self.engines)
+
+    def segment(
+        self, image: ImageSource, samples: int | None = None, seed: int | None = 0
+    ) -> Observations:
+        """Finds the parts in an image, with their uncertainty.
+
+        Args:
+            image: A uint8 (H, W, 3) RGB array, a path or a PIL image.
+            samples: Monte Carlo samples: 24 by default, if the model has dropout. 1 is the pass
+                with dropout off. An ensemble's members share them, and each makes at least one.
+            seed: The same seed gives the same result. None draws fresh noise.
+        """
+        return self.merge(self.sample(image, samples, seed))
+
+    def sample(
+        self, image: ImageSource, samples: int | None = None, seed: int | None = 0
+    ) -> Samples:
+        """The first half of `segment`."""
+        shares = self.passes_per_member(samples)
+        if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
+            raise SurehandError(f"The seed must be a whole number from 0, not {seed!r}.")
+        rgb, rng = read_image(image), np.random.default_rng(seed)
+        stacks, done = [], 0
+        for engine, share in zip(self.engines, shares, strict=True):
+            found = engine.sample(rgb, share, rng if share > 1 else None)
+            stacks += [replace(stack, passes=stack.passes + done) for stack in found]
+            done += share
+        return Samples(stacks, done, (rgb.shape[0], rgb.shape[1]))
+
+    def merge(self, samples: Samples) -> Observations:
+        """The second half of `segment`."""
+        return self.cluster(samples).finished()
+
+    def cluster(self, samples: Samples) -> Merged:
+        confident = self.rules.confident(samples.stacks)
+        ready = len(self.engines) == 1 and self.engines[0].stacks_are_aligned
+        stacks = confident if ready else aligned(confident, samples.image_size)
+        return cluster_detections(
+            stacks, samples.count, self.class_names, samples.image_size, self.rules
+        )
+
+    def grasps(
+        self,
+        seen: Observations | Merged,
+        rules: GraspRules | None = None,
+        depth: NDArray[Any] | None = None,
+        intrinsics: Intrinsics | None = None,
+    ) -> list[Grasp]:
+        """Where a gripper could take each graspable part, best first.
+
+        Args:
+            seen: This model's result for an image.
+            rules: The gripper's opening, the workspace, and the kind of tool that is wanted.
+            depth: (H, W), aligned to the image: uint16 millimetres or float metres. 0 and NaN
+                are holes. With `intrinsics`, it gives each grasp a pose.
+        """
+        calibration = self.calibration
+        promised = calibration is not None and calibration.samples == seen.samples
+        if self.graspable and not promised and not self._warned:
+            self._warned = True
+            log.warning(
+                "This model is not calibrated for %d samples, so its grasps carry no promise. "
+                "Run `surehand calibrate`.",
+                seen.samples,
+            )
+        threshold = calibration.threshold if calibration else UNCALIBRATED_THRESHOLD
+        return find_grasps(
+            seen, threshold, self.graspable, rules or GraspRules(), depth, intrinsics
+        )
+
+    def read_calibration(self, path: Path) -> Calibration:
+        """Reads a calibration, and refuses one that was made for other weights."""
+        calibration = Calibration.read(path)
+        if calibration.model != self.identity:
+            raise SurehandError(f"{path} is for other weights. Run `surehand calibrate` again.")
+        return calibration
+
+    def passes_per_member(self, samples: int | None) -> list[int]:
+        """How many passes each member makes. Refuses a number that the model cannot give."""
+        members = len(self.engines)
+        if samples is None:
+            samples = DEFAULT_SAMPLES if self.has_dropout else members
+        if not isinstance(samples, int | np.integer) or not 1 <= samples <= MAX_SAMPLES:
+            raise SurehandError(
+                f"Samples must be a whole number, 1 to {MAX_SAMPLES}, not {samples!r}."
+            )
+        if samples > members and not self.has_dropout:
+            raise SurehandError(
+                f"This model has no dropout, so {samples} samples would repeat each other. "
+                f"Ask for {members}, or train with --dropout."
+            )
+        shares = [1] * members
+        samplers = [i for i, engine in enumerate(self.engines) if engine.config.has_dropout]
+        for extra in range(samples - members):
+            shares[samplers[extra % len(samplers)]] += 1
+        return shares

@@ -1,0 +1,1 @@
+"""From repeated detections to observations with uncertainty."""

@@ -1,0 +1,1 @@
+"""The fast network, whose trunk runs once and whose heads are sampled."""

@@ -1,0 +1,70 @@
+"""The weights that training starts from. A start that cannot be had is an error, never random."""
+
+import logging
+from pathlib import Path
+
+import timm
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+from torchvision.models.detection import MaskRCNN_ResNet50_FPN_Weights
+
+from surehand.errors import SurehandError, briefly
+from surehand.inference.config import ModelConfig
+from surehand.network.storage import Network, build, load_network
+from surehand.training_plan import START_CHOICES
+
+Weights = dict[str, Tensor]
+
+
+def starting_network(config: ModelConfig, start: str | Path) -> Network:
+    if not timm.is_model(config.backbone):
+        raise SurehandError(f"timm has no backbone named {config.backbone}. Try resnet18.a1_in1k.")
+    logging.getLogger("timm").setLevel(logging.ERROR)  # it reports the classifier that it drops
+    try:
+        network = build(config, pretrained=start == "imagenet")
+        if start == "coco":
+            coco = MaskRCNN_ResNet50_FPN_Weights.COCO_V1
+            _adopt(network, coco.get_state_dict(check_hash=True, weights_only=True))
+        elif isinstance(start, Path) and start.is_dir():
+            _inherit(network, config, start)
+        elif isinstance(start, Path):
+            _adopt(network, read_weights(start))
+    except SurehandError:
+        raise
+    except Exception as error:  # hubs, unpicklers and shape checks share no narrower base
+        raise SurehandError(
+            f"Could not start {config.backbone} from {start} ({briefly(error)}). {START_CHOICES}"
+        ) from error
+    return network
+
+
+def read_weights(path: Path) -> Weights:
+    if path.suffix == ".safetensors":
+        return load_file(path)
+    stored = torch.load(path, "cpu", weights_only=True)
+    return stored.get("model", stored.get("state_dict", stored))
+
+
+def _adopt(network: Network, weights: Weights) -> None:
+    """Loads all but the class layers, which stay new."""
+    class_layers = tuple(f"{name}." for name in network.CLASS_LAYERS)
+    shared = {name: values for name, values in weights.items() if not name.startswith(class_layers)}
+    absent = network.load_state_dict(shared, strict=False).missing_keys
+    if missing := [name for name in absent if not name.startswith(class_layers)]:
+        raise ValueError(f"it lacks {len(missing)} of the network's tensors, such as {missing[0]}")
+
+
+def _inherit(network: Network, config: ModelConfig, folder: Path) -> None:
+    """Loads a model. Classes that keep their names keep what was learned about them."""
+    parent = ModelConfig.read(folder)
+    theirs, ours = load_network(folder, parent).state_dict(), network.state_dict()
+    _adopt(network, theirs)
+    for layer, (has_background, rows) in network.CLASS_LAYERS.items():
+        old, new = (each.class_names[0 if has_background else 1 :] for each in (parent, config))
+        for key in (f"{layer}.weight", f"{layer}.bias"):
+            ours[key][len(new) * rows :] = theirs[key][len(old) * rows :]  # rows of no class
+            for name in set(old) & set(new):
+                ours[key].split(rows)[new.index(name)].copy_(
+                    theirs[key].split(rows)[old.index(name)]
+                )

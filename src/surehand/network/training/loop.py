@@ -1,0 +1,198 @@
+"""A whole training run: from a data set to a model folder."""
+
+import itertools
+import logging
+import os
+import sys
+import time
+from contextlib import suppress
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from surehand.datasets import describe
+from surehand.datasets.augmentation import Augmenter
+from surehand.datasets.photos import Dataset, LabelledImage
+from surehand.errors import SurehandError
+from surehand.evaluation.scores import Evaluation, score_photo
+from surehand.inference.config import ModelConfig
+from surehand.inference.segmenter import Segmenter
+from surehand.network.storage import build, engine_for, save_model
+from surehand.network.training.initial_weights import starting_network
+from surehand.network.training.scene_stream import SceneSource, scene_size, stream
+from surehand.network.training.trainer import DivergedError, Trainer
+from surehand.network.training.workspace import Workspace
+from surehand.training_plan import Plan, TrainingOptions, make_plan, run_settings
+from surehand.utils.distributed import gathered, rank, world_size
+from surehand.utils.files import write_csv
+from surehand.utils.images import image_size, images_under
+from surehand.visualization.contact_sheet import save_contact_sheet
+from surehand.visualization.plots import save_figure, training_curves
+
+log = logging.getLogger(__name__)
+
+CURVE_POINTS, VALIDATIONS = 100, 10  # in a run
+MAX_VALIDATION_PHOTOS = 100
+CHECKPOINT_SECONDS = 120
+CANDIDATE_SCORES = (0.3, 0.4, 0.2, 0.5, 0.1)  # ties go to the earlier
+
+
+def train(
+    data: Dataset,
+    out: str | os.PathLike[str],
+    options: TrainingOptions | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+) -> None:
+    """Trains a model and writes its folder. Under torchrun, every process calls this."""
+    options = options or TrainingOptions()
+    plan, workspace = make_plan(options, data), Workspace(Path(out))
+    photos, held_out = data.for_training(options.validation)
+    backgrounds = _backgrounds(options.backgrounds)
+    settings = run_settings(options, data)
+    workspace.check(settings, resume, overwrite)
+    resuming = resume and workspace.checkpoint.exists()
+    if len(set(gathered(resuming))) > 1:
+        raise SurehandError(f"Only some machines see {workspace.checkpoint}. Use a shared folder.")
+
+    log.info(
+        "%s\nTraining on %d photos, validating on %d.", describe(data), len(photos), len(held_out)
+    )
+    torch.manual_seed(plan.seed)
+    network = build(plan.config) if resuming else starting_network(plan.config, plan.start)
+    trainer = Trainer(network, plan)
+    if resuming:
+        trainer.restore(workspace.checkpoint)
+        log.info("Resuming at step %d.", trainer.steps)
+    elif rank() == 0:
+        workspace.begin(settings)
+        save_contact_sheet(photos, data.class_names, workspace.folder / "contact_sheet.jpg")
+        log.info("Check the labels in %s", workspace.folder / "contact_sheet.jpg")
+
+    try:
+        _fit(trainer, Augmenter(photos, backgrounds, plan.config.input_size), held_out, workspace)
+    except DivergedError as error:
+        if rank() == 0:
+            with suppress(SurehandError):  # a failed export check must not hide the cause
+                _save(trainer, plan.config, settings, workspace)
+        raise SurehandError(f"{error} The last good weights are in {workspace.folder}.") from error
+    if rank() == 0:
+        _save(trainer, _tuned(trainer, held_out), settings, workspace)
+        workspace.publish()
+    gathered(None)  # no process goes on before the model is there
+
+
+def _backgrounds(folder: str | None) -> list[Path]:
+    paths = [] if folder is None else images_under(Path(folder))
+    if folder is not None and not paths:
+        raise SurehandError(f"{folder} has no images. --backgrounds takes a folder of photos.")
+    for path in paths:
+        image_size(path)  # fail now, not an hour in
+    return paths
+
+
+def _fit(
+    trainer: Trainer, augmenter: Augmenter, held_out: list[LabelledImage], workspace: Workspace
+) -> None:
+    plan, size = trainer.plan, trainer.plan.config.input_size
+    epoch_per_step = plan.batch_size * world_size() / len(augmenter.photos)
+    progress = _progress(plan, trainer.steps * epoch_per_step, trainer.seconds)
+    batches = stream(
+        SceneSource(
+            augmenter, plan.batch_size, plan.seed, None if trainer.recipe.augments else size
+        ),
+        itertools.count(trainer.steps * world_size() + rank(), world_size()),
+        # Small scenes are a cheap way to begin, but a trained model has nothing to gain from them.
+        lambda: scene_size(size, 1 if isinstance(plan.start, Path) else progress),
+        workers=min(8, os.cpu_count() or 1) if trainer.device.type == "cuda" else 1,
+    )
+    began, saved_at, losses = time.monotonic() - trainer.seconds, trainer.seconds, []
+    bar = tqdm(
+        total=1,
+        initial=progress,
+        disable=rank() > 0,
+        mininterval=0.5 if sys.stderr.isatty() else 60,
+        smoothing=0.02,
+        bar_format="Training {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left{postfix}",
+    )
+    with bar:
+        while progress < 1:
+            losses.append(trainer.step(next(batches), progress))
+            trainer.seconds = gathered(time.monotonic() - began)[
+                0
+            ]  # one clock, so all stop together
+            epoch = trainer.steps * epoch_per_step
+            before, progress = progress, _progress(plan, epoch, trainer.seconds)
+            bar.update(progress - before)
+            if rank() > 0:
+                continue
+            validating = int(VALIDATIONS * progress) > int(VALIDATIONS * before)
+            if validating or int(CURVE_POINTS * progress) > int(CURVE_POINTS * before):
+                point = {"step": trainer.steps, "epoch": epoch, "loss": float(np.mean(losses))}
+                if validating and held_out:
+                    point |= _validate(trainer, held_out, plan.config)
+                trainer.history.append(point)
+                losses = []
+                bar.set_postfix_str(_status(trainer.history), refresh=False)
+            if validating or trainer.seconds - saved_at > CHECKPOINT_SECONDS:
+                trainer.save(workspace.checkpoint)
+                _write_curves(trainer.history, workspace.folder)
+                saved_at = trainer.seconds
+
+
+def _progress(plan: Plan, epochs: float, seconds: float) -> float:
+    by_epochs = epochs / plan.epochs if plan.epochs else 0
+    return min(max(by_epochs, seconds / 60 / plan.minutes if plan.minutes else 0), 1)
+
+
+def _validate(
+    trainer: Trainer, photos: list[LabelledImage], config: ModelConfig
+) -> dict[str, float]:
+    """F and PMQ of the averaged weights, with dropout off."""
+    model = Segmenter([engine_for(config, trainer.averaged)])
+    some = photos[:: -(-len(photos) // MAX_VALIDATION_PHOTOS)]
+    scores = [score_photo(photo, model.segment(photo.pixels(), samples=1)) for photo in some]
+    result = Evaluation(model.class_names, scores)
+    return {"validation_f": result.weighted_f, "validation_pmq": result.quality.pmq}
+
+
+def _tuned(trainer: Trainer, held_out: list[LabelledImage]) -> ModelConfig:
+    """The config with the best candidate threshold. Scores rise as a trunk learns, so it varies."""
+    config = trainer.plan.config
+    if config.preset != "live" or not any(photo.parts for photo in held_out):
+        return config
+    choices = [replace(config, min_candidate_score=score) for score in CANDIDATE_SCORES]
+    return max(choices, key=lambda choice: sum(_validate(trainer, held_out, choice).values()))
+
+
+def _status(history: list[dict[str, float]]) -> str:
+    scores = [point["validation_f"] for point in history if "validation_f" in point]
+    status = f"loss {history[-1]['loss']:.2f}"
+    return f"{status}, validation F {100 * scores[-1]:.1f}" if scores else status
+
+
+def _write_curves(history: list[dict[str, float]], folder: Path) -> None:
+    if history:
+        write_csv(folder / "curves.csv", history)
+        save_figure(training_curves(history), folder / "curves.png")
+
+
+def _save(
+    trainer: Trainer, config: ModelConfig, settings: dict[str, Any], workspace: Workspace
+) -> None:
+    plan = trainer.plan
+    provenance = {
+        "surehand": version("surehand"),
+        "settings": settings,
+        "recipe": plan.recipe,
+        "learning_rate": plan.learning_rate,
+        "steps": trainer.steps,
+        "minutes": round(trainer.seconds / 60, 1),
+    }
+    log.info("Writing the model.")
+    save_model(trainer.averaged, replace(config, training=provenance), workspace.folder)

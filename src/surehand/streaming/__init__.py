@@ -1,0 +1,1 @@
+"""What a robot needs on each frame: a verdict, tracked parts and grasps."""

@@ -1,0 +1,1 @@
+"""The data that passes between layers: boxes, detections, observations and the camera."""

@@ -1,0 +1,1 @@
+"""Files, images, names and processes: what every layer needs."""

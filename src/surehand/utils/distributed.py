@@ -1,0 +1,23 @@
+"""This process's place among those that torchrun started. Alone, it is rank 0 of 1."""
+
+import os
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def rank() -> int:
+    return int(os.environ.get("RANK", 0)) if world_size() > 1 else 0
+
+
+def world_size() -> int:
+    return int(os.environ.get("WORLD_SIZE", 1))
+
+
+def gathered(value: T, *classes: type) -> list[T]:
+    """Every process's value, by rank. Waits for them all. Name any `classes` that it holds."""
+    if world_size() == 1:
+        return [value]
+    from surehand.utils.process_group import gather
+
+    return gather(value, classes)

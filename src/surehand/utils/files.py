@@ -1,0 +1,129 @@
+"""Finding and reading files, and writing so that a kill or a full disk never leaves half a file."""
+
+import csv
+import hashlib
+import io
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from surehand.errors import SurehandError
+
+MAX_TEXT_BYTES = 1_000_000_000  # twice COCO's largest file of labels
+FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def files_under(folder: Path) -> list[Path]:
+    """The files in a folder and its subfolders, in order, without hidden ones. Follows links."""
+    files, visited = [], set()
+    for parent, subfolders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:
+            subfolders.clear()
+            continue
+        visited.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        files += [Path(parent, name) for name in names if not name.startswith(".")]
+    return sorted(files)
+
+
+def read_bytes(path: Path, most: int) -> bytes:
+    try:
+        if (size := path.stat().st_size) <= most:
+            return path.read_bytes()
+    except OSError as error:
+        raise SurehandError(f"{path}: {error.strerror}. Check the path.") from error
+    raise SurehandError(
+        f"{path} has {size // 10**6} MB, over the limit of {most // 10**6} MB. "
+        "Check that it is the right file, or split it."
+    )
+
+
+def read_json(path: Path) -> Any:
+    content = read_bytes(path, MAX_TEXT_BYTES)
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise SurehandError(f"{path} is not valid JSON ({error}). Export it again.") from error
+
+
+def read_lines(path: Path) -> list[tuple[int, str]]:
+    """A text file's lines that are not blank, stripped, with their numbers from 1."""
+    try:
+        lines = read_bytes(path, MAX_TEXT_BYTES).decode("utf-8-sig").splitlines()
+    except UnicodeDecodeError as error:
+        raise SurehandError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    return [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
+
+
+def digest(paths: Iterable[Path]) -> str:
+    """A short hash of the files' contents."""
+    hashed = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            while block := file.read(2**20):
+                hashed.update(block)
+    return hashed.hexdigest()[:16]
+
+
+def write_json(path: Path, value: object, indent: int | None = 2) -> None:
+    write_text(path, json.dumps(value, indent=indent, allow_nan=False) + "\n")
+
+
+def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(name for row in rows for name in row)))
+    writer.writeheader()
+    for row in rows:
+        formulas = (k for k, v in row.items() if isinstance(v, str) and v.startswith(FORMULA_MARKS))
+        writer.writerow({**row, **{name: f"'{row[name]}" for name in formulas}})
+    write_text(path, text.getvalue())
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch path that takes the place of `path` once the block has ended well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield draft
+        draft.replace(path)
+    except OSError as error:  # a full disk does not say which file it was
+        raise OSError(f"{path} could not be written: {error.strerror or error}.") from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def replace_folder(draft: Path, out: Path, outdated: Sequence[str] = ()) -> None:
+    """Moves `draft` to `out`. Files that only the old folder has stay, unless they are `outdated`.
+
+    The old folder is deleted only once the new one is in place.
+    """
+    if not out.exists():
+        draft.rename(out)
+        return
+    replaced = {*outdated, *(path.name for path in draft.iterdir())}
+    shutil.copytree(
+        out,
+        draft,
+        symlinks=True,
+        ignore=lambda folder, _: replaced if Path(folder) == out else (),
+        dirs_exist_ok=True,
+    )
+    old = out.rename(out.with_name(f"{out.name}.old{os.getpid()}"))
+    try:
+        draft.rename(out)
+    except BaseException:
+        if not out.exists():
+            old.rename(out)
+        raise
+    shutil.rmtree(old)

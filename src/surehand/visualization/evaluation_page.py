@@ -1,0 +1,54 @@
+"""The page that `surehand evaluate --report` writes."""
+
+from pathlib import Path
+
+from PIL import Image, ImageDraw
+
+from surehand.evaluation.loop import Predict
+from surehand.evaluation.scores import Evaluation, PhotoScore
+from surehand.visualization.contact_sheet import labelled_thumbnail
+from surehand.visualization.pages import Illustration, Section, save_page
+from surehand.visualization.painting import INK, font
+from surehand.visualization.picture import HEADER, PANEL, draw
+from surehand.visualization.plots import reliability_diagram, sparsification_plot
+from surehand.visualization.tables import evaluation_tables, percent
+
+EXAMPLES = 4
+
+
+def save_report(path: Path, evaluation: Evaluation, predict: Predict, introduction: str) -> None:
+    """Scores keep no maps, so the few photos that are shown are predicted again."""
+    plots = [Illustration("Reliability", reliability_diagram(evaluation.reliability))]
+    if evaluation.sparsification is not None:
+        plots.append(Illustration("Sparsification", sparsification_plot(evaluation.sparsification)))
+    labelled = [each for each in evaluation.photos if each.f_by_label]
+    unsure = [each for each in evaluation.photos if each.epistemic > 0]
+    examples = {
+        "The worst photos, by weighted F": sorted(labelled, key=lambda each: each.weighted_f),
+        "The most uncertain photos, by epistemic variance": sorted(
+            unsure, key=lambda each: -each.epistemic
+        ),
+    }
+    sections = [
+        Section(table.title, table=table) for table in evaluation_tables(evaluation.as_dict())
+    ]
+    sections.append(Section("How well the uncertainty tracks the error", pictures=plots))
+    sections += [
+        Section(title, pictures=[_example(each, predict) for each in scores[:EXAMPLES]])
+        for title, scores in examples.items()
+        if scores
+    ]
+    save_page(path, "Evaluation", introduction, sections)
+
+
+def _example(score: PhotoScore, predict: Predict) -> Illustration:
+    truth, picture = (
+        labelled_thumbnail(score.photo, PANEL),
+        draw(score.photo.pixels(), predict(score.photo)),
+    )
+    row = Image.new("RGB", (truth.width + picture.width, picture.height), "white")
+    row.paste(truth, (0, HEADER))
+    row.paste(picture, (truth.width, 0))
+    ImageDraw.Draw(row).text((0, HEADER - 12), "Labels", INK, font(20), "ls")
+    figures = f"F {percent(score.weighted_f)}, epistemic variance {score.epistemic:.4f}"
+    return Illustration(f"{score.photo.path.name}: {figures}", row)

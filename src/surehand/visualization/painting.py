@@ -1,0 +1,62 @@
+"""Colours, text and tinted masks, shared by all pictures."""
+
+from collections.abc import Sequence
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageFont
+
+from surehand.utils.arrays import Bools, Pixels
+
+# The first seven are Okabe and Ito's, which stay distinct under colour blindness.
+PALETTE = (
+    (0, 158, 115),
+    (213, 94, 0),
+    (0, 114, 178),
+    (204, 121, 167),
+    (240, 228, 66),
+    (86, 180, 233),
+    (230, 159, 0),
+    (117, 62, 200),
+    (150, 30, 60),
+    (140, 200, 60),
+)
+INK = (25, 25, 25)
+VERDICT_COLOURS = {"ok": (0, 120, 88), "caution": (240, 180, 30), "blind": (180, 30, 40)}
+
+
+def class_colour(label: int) -> tuple[int, int, int]:
+    return PALETTE[(label - 1) % len(PALETTE)]
+
+
+def ink_on(colour: tuple[int, int, int]) -> tuple[int, int, int]:
+    return INK if np.dot(colour, (0.299, 0.587, 0.114)) > 140 else (255, 255, 255)
+
+
+@cache
+def font(size: int) -> ImageFont.FreeTypeFont:
+    """Matplotlib's DejaVu Sans, which covers many scripts, found without a 0.3 s import."""
+    spec = find_spec("matplotlib")
+    assert spec is not None and spec.origin is not None
+    return ImageFont.truetype(Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)
+
+
+def tinted(rgb: Pixels, masks: Sequence[Bools], labels: Sequence[int]) -> Image.Image:
+    """A copy of the image with outlined masks (H, W). Small ones are painted last, so they show."""
+    canvas = rgb.copy()
+    for part in np.argsort([-np.count_nonzero(mask) for mask in masks], kind="stable"):
+        mask, colour = masks[part].view(np.uint8), class_colour(labels[part])
+        x, y, width, height = cv2.boundingRect(mask)
+        if not width:
+            continue
+        region = np.s_[y : y + height, x : x + width]
+        tint = np.column_stack([0.45 * np.eye(3), np.multiply(0.55, colour)])
+        cv2.copyTo(cv2.transform(rgb[region], tint), mask[region], canvas[region])
+        outlines, _ = cv2.findContours(
+            mask[region], cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=(x, y)
+        )
+        cv2.drawContours(canvas, outlines, -1, colour, 1, cv2.LINE_AA)
+    return Image.fromarray(canvas)
