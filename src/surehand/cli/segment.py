@@ -20,7 +20,8 @@ from surehand.structures.observations import Observations
 from surehand.utils.arrays import Pixels
 from surehand.utils.files import read_json, write_json
 from surehand.utils.images import images_under, read_depth, read_image
-from surehand.visualization.picture import draw, is_own_picture, save_picture
+from surehand.utils.outputs import PICTURE
+from surehand.visualization.picture import draw, save_picture
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +107,7 @@ def _jobs(sources: list[Path]) -> tuple[list[Input], int]:
         if not source.is_dir():
             found.setdefault(source.resolve(), (source, Path(source.name)))
             continue
-        images = [path for path in images_under(source) if not is_own_picture(path)]
+        images = [path for path in images_under(source) if not PICTURE.marks(path)]
         for path in images:
             found.setdefault(path.resolve(), (path, path.relative_to(source)))
         if not images:

@@ -93,7 +93,8 @@ def write_text(path: Path, text: str) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch path that takes the place of `path` once the block has ended well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{os.getpid()}.{path.name}")
+    # It is short, since the name of `path` may be as long as the system allows.
+    draft = path.with_name(f".{os.urandom(6).hex()}{path.suffix[:16]}")
     try:
         yield draft
         draft.replace(path)

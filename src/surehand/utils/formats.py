@@ -1,11 +1,13 @@
 """What users keep between releases. Each has a JSON file that names its format and version."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from surehand.errors import SurehandError, briefly
 from surehand.utils.files import read_json
+from surehand.utils.outputs import Kind, check_output_folder
 
 BUNDLED = Path(__file__).parents[1] / "bundled"
 
@@ -46,16 +48,16 @@ class Format:
             )
         return stored
 
-    def check_writable(self, out: Path, overwrite: bool) -> None:
-        """Refuses to replace anything but a folder of this kind, and that only if asked to."""
-        if out.exists() and (out.is_file() or any(out.iterdir())):
-            if not (out / self.file).is_file():
-                raise SurehandError(f"{out} exists and is not a {self.kind}. Choose another --out.")
-            self.read(out)
-            if not overwrite:
-                raise SurehandError(
-                    f"{out} already holds a {self.kind}. Choose another --out, or add --overwrite."
-                )
+    @property
+    def output(self) -> Kind:
+        """For `check_output`, where the JSON file stands alone."""
+        return Kind(self.kind, rb'\s*\{.*?"format":\s*"surehand-%b"' % self.kind.encode())
+
+    def check_writable(self, out: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+        """The rule for output, applied to a folder of this format."""
+        check_output_folder(out, self.file, self.output, inputs, overwrite)
+        if (out / self.file).exists():
+            self.read(out)  # a newer release may keep things there that this one does not know
 
 
 def damaged(path: Path, cause: Exception) -> SurehandError:

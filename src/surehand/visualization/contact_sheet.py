@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw
 from surehand.datasets.augmentation import masked_image
 from surehand.datasets.photos import LabelledImage
 from surehand.utils.files import replacing
+from surehand.utils.outputs import PICTURE, SOFTWARE, check_output
 from surehand.visualization.painting import INK, class_colour, font, tinted
 
 COLUMNS, ROWS, TILE, CAPTION, LEGEND_ROW = 6, 4, 256, 22, 30
@@ -37,5 +38,6 @@ def save_contact_sheet(
         x, y = place % COLUMNS * TILE + 3, legend + place // COLUMNS * row_height
         sheet.paste(tile, (x, y))
         pen.text((x, y + tile.height + 2), photo.path.name[-34:], INK, font(12))
+    check_output(path, PICTURE)
     with replacing(path) as draft:
-        sheet.save(draft, quality=90)
+        sheet.save(draft, quality=90, comment=SOFTWARE)

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from surehand.utils.files import write_text
+from surehand.utils.outputs import PAGE, check_output
 from surehand.visualization.tables import Table
 
 
@@ -38,6 +39,7 @@ class Section:
 
 
 def save_page(path: Path, title: str, introduction: str, sections: Sequence[Section]) -> None:
+    check_output(path, PAGE)
     template = Environment(
         loader=PackageLoader("surehand.visualization"), autoescape=True
     ).get_template("page.html")

@@ -14,6 +14,7 @@ from surehand.structures.observations import Observations
 from surehand.utils.arrays import Floats, Pixels
 from surehand.utils.files import replacing
 from surehand.utils.images import ImageSource, read_image, resized
+from surehand.utils.outputs import PICTURE, SOFTWARE, check_output
 from surehand.visualization.painting import INK, font
 from surehand.visualization.parts_panel import at_size_of, parts_panel
 
@@ -23,7 +24,6 @@ GAP, HEADER, FOOTER = 16, 44, 62
 MAX_VARIANCE = 0.25  # p(1 - p) at p = 0.5
 # Epistemic variance is far smaller, so its colour bar ends at the first of these that holds it.
 EPISTEMIC_TOPS = (0.01, 0.02, 0.05, 0.1, MAX_VARIANCE)
-SOFTWARE = "surehand"
 INFERNO = (
     cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_INFERNO)[..., ::-1]
     .reshape(256, 1, 3)
@@ -70,22 +70,15 @@ def draw(image: ImageSource, seen: Observations, grasps: Sequence[Grasp] = ()) -
     return page
 
 
-def save_picture(picture: Image.Image, path: Path) -> None:
-    """Writes a PNG. It may replace an earlier one of these, but never a user's own file."""
-    if path.exists() and not is_own_picture(path):
-        raise SurehandError(f"{path} exists and is not from surehand. Choose another --out.")
+def save_picture(picture: Image.Image, path: Path, source: str = "") -> None:
+    """Writes a PNG, marked as ours and with its `source`. It never replaces a user's own file."""
+    check_output(path, PICTURE)
     notes = PngImagePlugin.PngInfo()
     notes.add_text("Software", SOFTWARE)
+    if source:
+        notes.add_text("Source", source)
     with replacing(path) as draft:
         picture.save(draft, "PNG", pnginfo=notes, compress_level=1, compress_type=zlib.Z_RLE)
-
-
-def is_own_picture(path: Path) -> bool:
-    try:
-        with Image.open(path, formats=["PNG"]) as image:
-            return image.info.get("Software") == SOFTWARE
-    except (OSError, ValueError, Image.DecompressionBombError):
-        return False
 
 
 def _colours(shares: Floats) -> Pixels:

@@ -12,6 +12,7 @@ from surehand.metrics import Reliability
 from surehand.metrics.sparsification import REMOVED
 from surehand.utils.arrays import Floats
 from surehand.utils.files import replacing
+from surehand.utils.outputs import PICTURE, SOFTWARE, check_output
 from surehand.visualization.painting import PALETTE
 
 COLOURS = ["#{:02x}{:02x}{:02x}".format(*PALETTE[i]) for i in (2, 1, 0, 3, 5, 6, 7, 8, 9)]
@@ -25,8 +26,9 @@ STUDY_CURVES = {
 
 
 def save_figure(figure: Figure, path: Path) -> None:
+    check_output(path, PICTURE)
     with replacing(path) as draft:
-        figure.savefig(draft, dpi=110)
+        figure.savefig(draft, dpi=110, metadata={"Software": SOFTWARE})
 
 
 def panels(count: int, width: float = 4.6, height: float = 3.8) -> tuple[Figure, list[Axes]]:
