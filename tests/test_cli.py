@@ -113,5 +113,7 @@ def test_benchmark_times_each_call(cli):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, surehand.cli as c; c.make_parser(); assert 'numpy' not in sys.modules"
+    code = (
+        "import sys, surehand.cli as c; c.main(['train', '-h']); assert 'numpy' not in sys.modules"
+    )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -5,7 +5,11 @@ from contextlib import contextmanager
 
 
 class SurehandError(ValueError):
-    """Something that the user can put right. The message says what, where and how."""
+    """Something that the user can put right. The message says what, where and how.
+
+    A message names an argument in backticks, as `max_width` or `overwrite=True`. The command line
+    shows it as the flag of that name.
+    """
 
 
 def briefly(error: BaseException) -> str:
@@ -34,5 +38,5 @@ def needs_extra(what: str, extra: str = "train") -> Iterator[None]:
     except ModuleNotFoundError as error:
         raise SurehandError(
             f"{what} needs {error.name}, which comes with surehand's `{extra}` extra. "
-            f'In the surehand checkout, run: pip install ".[{extra}]"'
+            f'Install it with pip install "surehand[{extra}]", or ".[{extra}]" in a checkout.'
         ) from error

@@ -2,28 +2,52 @@
 
 import logging
 import shutil
-from argparse import Namespace
 from pathlib import Path
+from typing import Annotated
 
-from surehand.datasets import read_dataset
-from surehand.evaluation.conformal import calibrate
-from surehand.grasping.safe_region import CALIBRATION_FILE, Calibration
-from surehand.loading import load
-from surehand.utils.files import digest
+import surehand
+from surehand.cli.options import (
+    SEVERAL,
+    Data,
+    IgnoreExif,
+    Models,
+    Samples,
+)
+from surehand.cli.terminal import show
 
 log = logging.getLogger(__name__)
 
 
-def run(arguments: Namespace) -> int:
-    model = load(arguments.model)
+def calibrate(
+    data: Data,
+    /,
+    *,
+    risk: float = 0.05,
+    graspable: Annotated[list[str] | None, SEVERAL] = None,
+    out: Path | None = None,
+    model: Models = None,
+    samples: Samples = None,
+    ignore_exif: IgnoreExif = False,
+) -> int:
+    """Set how sure a pixel must be to be grasped.
+
+    Args:
+        risk: The share of a safe region that may lie outside its part, on average.
+        graspable: The classes to grasp. By default, those named like grasp or handle.
+        out: The file to write. By default, calibration.json in the --model folder, or else here.
+    """
+    from surehand.grasping.safe_region import CALIBRATION_FILE
+    from surehand.utils.files import digest
+
+    segmenter = surehand.load(model)
     # The bundled model and the Hub's cache are not the user's to change.
-    own = len(arguments.model or ()) == 1 and Path(arguments.model[0]).is_dir()
-    home = model.folders[0] / CALIBRATION_FILE
-    path: Path = arguments.out or (home if own else Path(CALIBRATION_FILE))
+    own = model is not None and len(model) == 1 and Path(model[0]).is_dir()
+    home = segmenter.folders[0] / CALIBRATION_FILE
+    path: Path = out or (home if own else Path(CALIBRATION_FILE))
     path = path / CALIBRATION_FILE if path.is_dir() else path
-    before = Calibration.read(path) if path.exists() else None
-    data = read_dataset(arguments.data, exif=not arguments.ignore_exif)
-    made = calibrate(model, data, arguments.risk, arguments.samples, arguments.graspable)
+    before = surehand.Calibration.read(path) if path.exists() else None
+    photos = surehand.read_dataset(data, exif=not ignore_exif)
+    made = surehand.calibrate(segmenter, photos, risk, samples, graspable)
     if before and before != made:
         kept = shutil.copy2(path, path.with_suffix(f".{digest([path])[:8]}.json"))
         log.info("The earlier calibration is now %s", kept)
@@ -32,7 +56,7 @@ def run(arguments: Namespace) -> int:
         log.warning(
             "No threshold keeps that promise, so no grasp is offered. Train the model more."
         )
-    print(
+    show(
         f"From {made.photos} photos: where score x probability is at least {made.threshold:.3f}, "
         f"at most {100 * made.risk:g}% of a safe region lies outside its part, on average.\n"
         f"Wrote {path}" + f". Use it with --calibration {path}" * (path.resolve() != home.resolve())

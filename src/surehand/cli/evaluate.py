@@ -2,63 +2,91 @@
 
 import json
 import logging
-from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
-from surehand.datasets import read_dataset
-from surehand.datasets.formats import skip_notes
+import surehand
+from surehand.cli.options import (
+    Data,
+    IgnoreExif,
+    Json,
+    Models,
+    Samples,
+    Seed,
+)
+from surehand.cli.terminal import show
 from surehand.errors import SurehandError
-from surehand.evaluation.loop import Predict, evaluate_predictor, predictor
-from surehand.evaluation.results_file import read_results
-from surehand.loading import load
-from surehand.utils.distributed import rank
-from surehand.visualization.tables import evaluation_tables
 
 log = logging.getLogger(__name__)
 
 
-def run(arguments: Namespace) -> int:
-    if arguments.results and (arguments.model or arguments.samples):
+def evaluate(
+    data: Data,
+    /,
+    *,
+    results: Path | None = None,
+    report: Path | None = None,
+    as_json: Json = False,
+    edge: Literal["zero", "mirror"] = "zero",
+    model: Models = None,
+    samples: Samples = None,
+    seed: Seed = 0,
+    ignore_exif: IgnoreExif = False,
+) -> int:
+    """Score a model, or another model's results, on labelled photos.
+
+    Args:
+        results: A COCO results file to score in place of a model.
+        report: Also write this self-contained HTML page.
+        edge: How weighted F pads the image.
+    """
+    from surehand.datasets.formats import skip_notes
+    from surehand.evaluation.loop import Predict, evaluate_predictor, predictor
+    from surehand.evaluation.results_file import read_results
+    from surehand.utils.distributed import rank
+    from surehand.visualization.tables import evaluation_tables
+
+    if results and (model or samples):
         raise SurehandError("--results is scored as it is. Leave out --model and --samples.")
-    if arguments.report:
-        _check_report_path(arguments.report)
-    data = read_dataset(arguments.data, exif=not arguments.ignore_exif)
-    for note in skip_notes(data):
+    if report:
+        _check_report_path(report)
+    dataset = surehand.read_dataset(data, exif=not ignore_exif)
+    for note in skip_notes(dataset):
         log.warning("%s", note)
     predict: Predict
-    if arguments.results:
-        results = read_results(arguments.results, data)
-        predict, subject = results.observations, arguments.results.name
-        evaluation = evaluate_predictor(predict, results.class_names, data, arguments.edge)
+    if results:
+        found = read_results(results, dataset)
+        predict, subject = found.observations, results.name
+        evaluation = evaluate_predictor(predict, found.class_names, dataset, edge)
         # Average precision ranks all detections, the weak ones too.
-        whole = [replace(each, found=results.found[each.photo.path]) for each in evaluation.photos]
+        whole = [replace(each, found=found.found[each.photo.path]) for each in evaluation.photos]
         evaluation = replace(evaluation, photos=whole)
     else:
-        model = load(arguments.model)
-        samples = sum(model.passes_per_member(arguments.samples))
-        names = " + ".join(Path(folder).name for folder in arguments.model or ["The bundled model"])
-        subject = f"{names}, {samples} sample{'s' * (samples > 1)}"
-        predict = predictor(model, arguments.samples, arguments.seed)
-        evaluation = evaluate_predictor(predict, model.class_names, data, arguments.edge)
+        segmenter = surehand.load(model)
+        passes = sum(segmenter.passes_per_member(samples))
+        names = " + ".join(Path(folder).name for folder in model or ["The bundled model"])
+        subject = f"{names}, {passes} sample{'s' * (passes > 1)}"
+        predict = predictor(segmenter, samples, seed)
+        evaluation = evaluate_predictor(predict, segmenter.class_names, dataset, edge)
     if rank() > 0:
         return 0
 
-    split, photos = data.for_scoring()
+    split, photos = dataset.for_scoring()
     which = f"all {len(photos)}" if split == "all" else f"the {len(photos)} {split}"
-    heading = f"{subject}, on {which} photos of {arguments.data}."
+    heading = f"{subject}, on {which} photos of {data}."
     scores = evaluation.as_dict() | {"split": split}
-    if arguments.json:
+    if as_json:
         print(json.dumps(scores))
     else:
-        print(heading, *evaluation_tables(scores), sep="\n\n")
-    if arguments.report:
+        show(heading, *evaluation_tables(scores), sep="\n\n")
+    if report:
         from surehand.visualization.evaluation_page import (
             save_report,  # Matplotlib is slow to import
         )
 
-        save_report(arguments.report, evaluation, predict, heading)
-        log.info("Wrote %s", arguments.report)
+        save_report(report, evaluation, predict, heading)
+        log.info("Wrote %s", report)
     return 0
 
 

@@ -1,11 +1,18 @@
 """`surehand ros`."""
 
-from argparse import Namespace
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from surehand.errors import SurehandError
 
 
-def run(arguments: Namespace) -> int:
+def ros(*ros_args: Annotated[str, Parameter(allow_leading_hyphen=True)]) -> int:
+    """Watch a camera as a ROS 2 node.
+
+    Args:
+        ros_args: Parameters and remappings, as in --ros-args -p image_topic:=/camera/image_raw
+    """
     try:
         from surehand.ros.node import spin
     except ImportError as error:
@@ -13,5 +20,5 @@ def run(arguments: Namespace) -> int:
             f"The node needs ROS 2, and {error.name} cannot be imported. Source your ROS "
             "distribution's setup.bash, in an environment made as docs/ros.md shows."
         ) from error
-    spin(["--ros-args", *arguments.ros_args])
+    spin(list(ros_args))
     return 0

@@ -3,68 +3,96 @@
 import itertools
 import logging
 import signal
-import time
-from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tqdm import tqdm
-
-from surehand.cli.choices import grasp_rules
+import surehand
+from surehand.cli.options import (
+    ANY_GRASP,
+    GraspOptions,
+    Models,
+    Samples,
+    Seed,
+    Topic,
+)
+from surehand.cli.terminal import show
 from surehand.errors import SurehandError
-from surehand.forecast.forecaster import load_forecaster
-from surehand.loading import load
-from surehand.sources.bags import Topics
-from surehand.sources.source import open_source
-from surehand.streaming.recorder import Recorder
-from surehand.streaming.watcher import Watcher
 
 log = logging.getLogger(__name__)
 
 
-def run(arguments: Namespace) -> int:
+def watch(
+    source: str,
+    /,
+    *,
+    out: Path = Path("out"),
+    overwrite: bool = False,
+    no_video: bool = False,
+    uncertain: int = 0,
+    fps: float = 10.0,
+    velocity: float | None = None,
+    forecaster: Path | None = None,
+    max_loss: float = 0.25,
+    model: Models = None,
+    samples: Samples = None,
+    seed: Seed = 0,
+    grasp: GraspOptions = ANY_GRASP,
+    image_topic: Topic = None,
+    velocity_topic: Topic = None,
+    depth_topic: Topic = None,
+    camera_info_topic: Topic = None,
+) -> int:
+    """Follow a video, camera or bag: verdicts, tracks and grasps.
+
+    Args:
+        source: A video, a folder of frames, a bag, or a camera's number or URL.
+        out: The folder for frames.jsonl, video.mp4 and timeline.png.
+        overwrite: Replace the files of an earlier run.
+        no_video: Skip the annotated video.
+        uncertain: Save this many frames that are best worth labelling.
+        fps: The frame rate of a folder of frames.
+        velocity: The camera's speed in m/s, where the source has none.
+        forecaster: The folder of a forecaster for --model. The default is the bundled one.
+        max_loss: The forecast loss that brings caution, and limits the speed.
+        image_topic: The camera's Image or CompressedImage.
+        velocity_topic: Odometry, TwistStamped or Twist.
+        depth_topic: Depth that is aligned to the image, for poses.
+        camera_info_topic: The intrinsics that go with it.
+    """
+    from tqdm import tqdm
+
+    from surehand.streaming.recorder import Recorder
+
     recorder = Recorder(
-        Path(arguments.source),
-        arguments.out,
-        arguments.video,
-        arguments.uncertain,
-        arguments.overwrite,
+        Path(source),
+        out,
+        not no_video,
+        uncertain,
+        overwrite,
     )
-    watcher = Watcher(
-        load(arguments.model, calibration=arguments.calibration),
-        arguments.forecaster and load_forecaster(arguments.forecaster),
-        grasp_rules(arguments, has_depth=bool(arguments.depth_topic)),
-        arguments.max_loss,
-        arguments.samples,
-        arguments.seed,
+    watcher = surehand.Watcher(
+        surehand.load(model, calibration=grasp.calibration),
+        forecaster,
+        grasp.rules(has_depth=bool(depth_topic)),
+        max_loss,
+        samples,
+        seed,
     )
-    names = ("image", "velocity", "depth", "camera_info")
-    topics = Topics(*(getattr(arguments, f"{name}_topic") for name in names))
-    source, verdicts = open_source(arguments.source, topics, arguments.fps), Counter[str]()
-    with _interruptions() as stops, recorder:
-        frames = tqdm(source, "Watching", source.count, unit="frame", delay=1, mininterval=1)
+    topics = surehand.Topics(image_topic, velocity_topic, depth_topic, camera_info_topic)
+    stream, verdicts = surehand.open_source(source, topics, fps), Counter[str]()
+    with _interruptions() as stops, recorder, stream:
+        frames = tqdm(stream, "Watching", stream.count, unit="frame", delay=1, mininterval=1)
         for frame in itertools.takewhile(lambda _: not stops, frames):
-            if frame is None:
-                report = watcher.no_frame(time.monotonic())
-            else:
-                report = watcher.update(
-                    frame.rgb,
-                    frame.time,
-                    arguments.velocity if frame.velocity is None else frame.velocity,
-                    frame.angular_velocity,
-                    frame.depth,
-                    frame.intrinsics,
-                    time.monotonic() - frame.time if source.count is None else 0,
-                )
+            report = watcher.update(frame, velocity=velocity)
             recorder.add(report, frame)
             verdicts[report.verdict] += 1
     if not verdicts and not stops:
-        raise SurehandError(f"{arguments.source} has no frame that can be read.")
+        raise SurehandError(f"{source} has no frame that can be read.")
     counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
-    print(f"{'Stopped after ' * bool(stops)}{recorder.count} frames: {counts}. See {arguments.out}")
-    return 130 if stops and source.count is not None else 0
+    show(f"{'Stopped after ' * bool(stops)}{recorder.count} frames: {counts}. See {out}")
+    return 130 if stops and stream.count is not None else 0
 
 
 @contextmanager

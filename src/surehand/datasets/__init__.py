@@ -1,6 +1,5 @@
 """Labelled photos: reading them in five formats, augmenting them, and drawing synthetic ones."""
 
-from surehand.datasets.formats import describe, read_dataset
-from surehand.datasets.photos import Dataset, LabelledImage
+import lazy_loader
 
-__all__ = ["Dataset", "LabelledImage", "describe", "read_dataset"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,7 +1,7 @@
 """ROS 1 and ROS 2 bags as frames, each with its speed and depth. No ROS install is needed."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -69,7 +69,7 @@ class Bag:
     def damage(self) -> str | None:
         return self._storage.damage
 
-    def frames(self) -> Iterator[Frame]:
+    def frames(self) -> Generator[Frame, None, None]:
         depth_at, count, time, unpaired = self._depth_finder(), 0, None, 0
         stamped = any(seconds(m.header.stamp) for m, _ in self._opening(self.image_topic))
         if not stamped or (self.motion and not self.motion.stamped):

@@ -22,6 +22,7 @@ class Frame:
     intrinsics: Intrinsics | None = None
     name: str | None = None  # of its file, if it has one
     arrival: float = 0.0  # when a bag recorded it
+    live: bool = False  # straight from a camera, so that `time` is on the monotonic clock
 
 
 def report_damage(source: object, frames: int, time: float | None, cause: str) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,11 +21,17 @@ FOLDER_FPS = 10.0
 class Source:
     """Iterate over it once. A live one gives None whenever its camera is late."""
 
-    frames: Iterator[Frame | None]
+    frames: Generator[Frame | None, None, None]
     count: int | None  # None for a live source
 
     def __iter__(self) -> Iterator[Frame | None]:
         return self.frames
+
+    def __enter__(self) -> "Source":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.frames.close()
 
 
 def open_source(
@@ -33,7 +39,7 @@ def open_source(
 ) -> Source:
     """A video, a folder of frames taken at `fps`, a bag, or a camera's number, device or URL."""
     if not 0 < fps <= 1000:
-        raise SurehandError(f"--fps must be above 0 and at most 1000, not {fps}.")
+        raise SurehandError(f"`fps` must be above 0 and at most 1000, not {fps}.")
     name = str(source)
     path = Path(name)
     if path.is_char_device() or "://" in name or (name.isdigit() and not path.exists()):
@@ -61,7 +67,7 @@ def _frame_paths(folder: Path) -> list[Path]:
     return [path for path in paths if path.parent == homes[0]]
 
 
-def _folder_frames(paths: Sequence[Path], fps: float) -> Iterator[Frame]:
+def _folder_frames(paths: Sequence[Path], fps: float) -> Generator[Frame, None, None]:
     for number, path in enumerate(paths):
         try:
             yield Frame(read_image(path), round(number / fps, 6), name=path.name)

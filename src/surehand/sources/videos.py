@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Generator
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -48,7 +48,7 @@ class Video:
         self.fps = self._capture.get(cv2.CAP_PROP_FPS) or fps
         self.frame_count = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
 
-    def frames(self) -> Iterator[Frame]:
+    def frames(self) -> Generator[Frame, None, None]:
         count, last, (ok, bgr) = 0, -1 / self.fps, self._capture.retrieve()
         try:
             while ok:
@@ -71,14 +71,15 @@ class Camera:
         if not self._capture.isOpened():
             raise SurehandError(f"Camera {name} does not open. Check that it is there, and free.")
 
-    def frames(self) -> Iterator[Frame | None]:
+    def frames(self) -> Generator[Frame | None, None, None]:
         """Frames are timed by `time.monotonic`. None says that none came for PATIENCE seconds."""
         newest: Newest[Frame] = Newest()
         stop = threading.Event()
 
         def drain() -> None:
             while not stop.is_set() and (read := self._capture.read())[0]:
-                newest.put(Frame(cv2.cvtColor(read[1], cv2.COLOR_BGR2RGB), time.monotonic()))
+                rgb = cv2.cvtColor(read[1], cv2.COLOR_BGR2RGB)
+                newest.put(Frame(rgb, time.monotonic(), live=True))
             self._capture.release()
 
         reader = threading.Thread(target=drain, daemon=True)

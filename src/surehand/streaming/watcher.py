@@ -2,7 +2,9 @@
 
 import logging
 import math
+import os
 from dataclasses import dataclass, replace
+from time import monotonic
 from typing import Any
 
 from numpy.typing import NDArray
@@ -12,6 +14,7 @@ from surehand.forecast.forecaster import DEFAULT_LOSS_LIMIT, Forecast, Forecaste
 from surehand.grasping.candidates import Grasp, GraspRules
 from surehand.inference.segmenter import Samples, Segmenter
 from surehand.loading import load
+from surehand.sources.frames import Frame
 from surehand.streaming.health import MAX_AGE, RECOVERY_SECONDS, STALE, HealthMonitor, Level
 from surehand.streaming.tracker import Fusion
 from surehand.structures.camera import Intrinsics
@@ -58,22 +61,25 @@ class Watcher:
     """Watches one camera. Call it from one thread; several may share a model.
 
     Args:
-        model: The bundled one by default.
-        forecaster: One that was fitted for `model`.
+        model: A loaded model, a model folder, a Hub id, or "bundled", which is the default.
+        forecaster: One that was fitted for `model`, or its folder.
         rules: Which grasps are wanted.
         max_loss: The forecast loss above which it says `caution`, and advises slowing down.
     """
 
     def __init__(
         self,
-        model: Segmenter | None = None,
-        forecaster: Forecaster | None = None,
+        model: Segmenter | str | os.PathLike[str] | None = None,
+        forecaster: Forecaster | str | os.PathLike[str] | None = None,
         rules: GraspRules | None = None,
         max_loss: float = DEFAULT_LOSS_LIMIT,
         samples: int | None = None,
         seed: int = 0,
     ) -> None:
-        self.model, self.forecaster = model or load(), forecaster or load_forecaster()
+        self.model = model if isinstance(model, Segmenter) else load(model)
+        self.forecaster = (
+            forecaster if isinstance(forecaster, Forecaster) else load_forecaster(forecaster)
+        )
         self.rules, self.max_loss = rules or GraspRules(), max_loss
         self.samples, self.seed = samples, seed
         self.model.passes_per_member(samples)
@@ -82,9 +88,9 @@ class Watcher:
             raise SurehandError(f"The loss limit must be above 0 and at most 1, not {max_loss}.")
         if self.forecaster.detector != self.model.identity:
             remedy = "Make one for this model with `surehand forecast collect` and `fit`."
-            if forecaster and forecaster.detector:
+            if forecaster and self.forecaster.detector:
                 raise SurehandError(
-                    f"The forecaster is for {forecaster.detector}, "
+                    f"The forecaster is for {self.forecaster.detector}, "
                     f"not for {self.model.identity}. {remedy}"
                 )
             log.warning(
@@ -96,15 +102,40 @@ class Watcher:
 
     def update(
         self,
-        image: ImageSource,
-        time: float,
+        image: Frame | ImageSource | None,
+        time: float | None = None,
         velocity: float | None = None,
         angular_velocity: float | None = None,
         depth: NDArray[Any] | None = None,
         intrinsics: Intrinsics | None = None,
         age: float = 0.0,
     ) -> Report:
-        """`time` is when the frame was taken, and `age` how long ago that is, both in seconds."""
+        """Takes the next frame, and returns its verdict, forecast, tracked parts and grasps.
+
+        Args:
+            image: A `Frame` from `open_source`, or a uint8 (H, W, 3) RGB array, a path or a PIL
+                image. What a `Frame` knows takes the place of the other arguments. None, which a
+                live source gives when its camera is late, brings a `blind` report.
+            time: When the image was taken, in seconds. The default is now, on the monotonic clock.
+            velocity: The camera's speed in m/s, if it is known.
+            angular_velocity: How fast it turns in rad/s, if that is known.
+            depth: (H, W), aligned to the image: uint16 millimetres or float metres.
+            intrinsics: With `depth`, they give each grasp a pose.
+            age: How long ago the image was taken, in seconds.
+        """
+        if isinstance(image, Frame):
+            return self.update(
+                image.rgb,
+                image.time,
+                velocity if image.velocity is None else image.velocity,
+                angular_velocity if image.angular_velocity is None else image.angular_velocity,
+                depth if image.depth is None else image.depth,
+                image.intrinsics or intrinsics,
+                monotonic() - image.time if image.live else age,
+            )
+        time = monotonic() if time is None else time
+        if image is None:
+            return self.no_frame(time)
         if not math.isfinite(time):
             raise SurehandError(f"A frame's time must be a number of seconds, not {time}.")
         rgb, last = read_image(image), self._last

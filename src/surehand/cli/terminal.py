@@ -1,0 +1,33 @@
+"""What the commands show. Names come from users' files, so they must not steer the terminal."""
+
+import logging
+import re
+from collections.abc import Collection
+
+CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+ARGUMENT = re.compile(r"`(\w+)(?:=True)?`")
+
+
+def printable(text: str) -> str:
+    """Spells out control codes other than tabs and line feeds, as in \\x1b."""
+    return CONTROL_CODES.sub(lambda code: code[0].encode("unicode_escape").decode(), text)
+
+
+def show(*values: object, sep: str = " ") -> None:
+    """`print`, for anything that may hold a name."""
+    print(*(printable(str(value)) for value in values), sep=sep)
+
+
+class PrintableFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
+def with_flags(message: str, flags: Collection[str]) -> str:
+    """Turns the library's `max_width` or `overwrite=True` into a flag, if the command has it."""
+
+    def flag(argument: re.Match[str]) -> str:
+        name = "--" + argument[1].replace("_", "-")
+        return name if name in flags else argument[0]
+
+    return ARGUMENT.sub(flag, message)
