@@ -11,7 +11,7 @@ import surehand
 from surehand.datasets import read_dataset
 from surehand.network.training import train
 from surehand.training_plan import TrainingOptions
-from surehand.visualization.tables import evaluation_tables
+from surehand.visualization.evaluation_tables import evaluation_tables
 
 NEW_NAMES = ("background", "handle", "hammer head", "shaft", "jaws", "wrench head")
 

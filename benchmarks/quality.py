@@ -12,11 +12,12 @@ import surehand
 from surehand import Observations
 from surehand.baselines import blurred
 from surehand.datasets import LabelledImage, read_dataset
-from surehand.evaluation.bootstrap import interval, resampled
 from surehand.evaluation.scores import Evaluation, score_photo
+from surehand.metrics.bootstrap import interval
 from surehand.study.measurement import on_contours
 from surehand.utils.images import images_under
-from surehand.visualization.tables import Table, evaluation_tables, percent
+from surehand.visualization.evaluation_tables import evaluation_tables
+from surehand.visualization.tables import Table, percent
 
 BLURS = tuple(itertools.product((1, 3, 8), (0.03, 0.25)))  # sigma in pixels, and share
 
@@ -53,7 +54,7 @@ def comparison(title: str, frames: Frames, validation: Frames) -> Table:
         "24 samples": [model.segment(rgb) for _, rgb in frames],
     }.items():
         evaluation = scored(frames, results)
-        scores, spread = evaluation.headline(), resampled(evaluation)
+        scores, spread = evaluation.headline(), evaluation.resampled
         bracketed = [
             "{} ({} to {})".format(*map(percent, (scores[key], *interval(spread[key]))))
             for key in ("weighted_f", "pmq")

@@ -2,7 +2,6 @@
 
 import json
 import logging
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -29,6 +28,7 @@ def evaluate(
     report: Path | None = None,
     as_json: Json = False,
     edge: Literal["zero", "mirror"] = "zero",
+    no_baseline: bool = False,
     model: Models = None,
     samples: Samples = None,
     seed: Seed = 0,
@@ -40,56 +40,52 @@ def evaluate(
         results: A COCO results file to score in place of a model.
         report: Also write this self-contained HTML page.
         edge: How weighted F pads the image.
+        no_baseline: Skip the comparison with dropout off, which takes half of the time.
     """
     from surehand.datasets.formats import skip_notes
-    from surehand.evaluation.loop import Predict, evaluate_predictor, predictor
+    from surehand.evaluation.loop import evaluate_results
     from surehand.evaluation.results_file import read_results
     from surehand.utils.distributed import rank
-    from surehand.visualization.tables import evaluation_tables
+    from surehand.utils.outputs import PAGE, check_output
+    from surehand.visualization.evaluation_tables import evaluation_tables
 
     if results and (model or samples):
         raise SurehandError("--results is scored as it is. Leave out --model and --samples.")
     if report:
-        _check_report_path(report)
+        check_output(report, PAGE)
     dataset = surehand.read_dataset(data, exif=not ignore_exif)
     for note in skip_notes(dataset):
         log.warning("%s", note)
-    predict: Predict
     if results:
         found = read_results(results, dataset)
-        predict, subject = found.observations, results.name
-        evaluation = evaluate_predictor(predict, found.class_names, dataset, edge)
-        # Average precision ranks all detections, the weak ones too.
-        whole = [replace(each, found=found.found[each.photo.path]) for each in evaluation.photos]
-        evaluation = replace(evaluation, photos=whole)
+        subject, evaluation = results.name, evaluate_results(found, dataset, edge)
     else:
         segmenter = surehand.load(model)
         passes = sum(segmenter.passes_per_member(samples))
         names = " + ".join(Path(folder).name for folder in model or ["The bundled model"])
         subject = f"{names}, {passes} sample{'s' * (passes > 1)}"
-        predict = predictor(segmenter, samples, seed)
-        evaluation = evaluate_predictor(predict, segmenter.class_names, dataset, edge)
+        evaluation = surehand.evaluate(segmenter, dataset, samples, seed, edge, not no_baseline)
     if rank() > 0:
         return 0
 
     split, photos = dataset.for_scoring()
     which = f"all {len(photos)}" if split == "all" else f"the {len(photos)} {split}"
-    heading = f"{subject}, on {which} photos of {data}."
+    heading = f"{subject}, on {which} photos of {data}. Brackets hold 95% intervals."
     scores = evaluation.as_dict() | {"split": split}
     if as_json:
         print(json.dumps(scores))
     else:
         show(heading, *evaluation_tables(scores), sep="\n\n")
     if report:
-        from surehand.visualization.evaluation_page import (
-            save_report,  # Matplotlib is slow to import
+        from surehand.visualization.evaluation_page import save_report  # Matplotlib is slow
+
+        save_report(
+            report,
+            evaluation,
+            found.observations
+            if results
+            else lambda photo: segmenter.segment(photo.pixels(), samples, seed),
+            heading,
         )
-
-        save_report(report, evaluation, predict, heading)
         log.info("Wrote %s", report)
-    return 0
-
-
-def _check_report_path(path: Path) -> None:
-    if path.exists() and (path.is_dir() or b'content="surehand"' not in path.read_bytes()[:400]):
-        raise SurehandError(f"{path} exists and is not an earlier report. Choose another --report.")
+    return 0 if scores["classes"] else 1  # without a labelled part, nothing was scored

@@ -1,5 +1,6 @@
 """Running a model over a data set and scoring it, in one process or in many."""
 
+import logging
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -8,18 +9,19 @@ from typing import TypeVar
 from tqdm import tqdm
 
 from surehand.datasets import Dataset, LabelledImage, read_dataset
-from surehand.datasets.photos import Part
 from surehand.errors import SurehandError
-from surehand.evaluation.scores import SCORE_CLASSES, Evaluation, score_photo
+from surehand.evaluation.average_precision import ranked_matches
+from surehand.evaluation.outcomes import match_grasps
+from surehand.evaluation.results_file import Results
+from surehand.evaluation.scores import SCORE_CLASSES, Evaluation, PhotoScore, score_photo
 from surehand.inference.segmenter import Segmenter
 from surehand.metrics.weighted_fmeasure import Edge
-from surehand.structures.observations import Observations
 from surehand.utils.distributed import gathered, rank, world_size
 from surehand.utils.names import class_key
 
-T = TypeVar("T")
+log = logging.getLogger(__name__)
 
-Predict = Callable[[LabelledImage], Observations]
+T = TypeVar("T")
 
 
 def evaluate(
@@ -28,23 +30,69 @@ def evaluate(
     samples: int | None = None,
     seed: int = 0,
     edge: Edge = "zero",
+    baseline: bool = True,
 ) -> Evaluation:
-    """Scores a model on the data's test split, else its validation split, else all of it."""
+    """Scores a model on the data's test split, else its validation split, else all of it.
+
+    Args:
+        model: A model from `load`.
+        data: Labelled photos: a folder in any format that `read_dataset` knows, or its result.
+        samples: Monte Carlo samples, as for `Segmenter.segment`.
+        seed: Of the dropout noise.
+        edge: How weighted F pads the image, with "zero" or with a "mirror" image.
+        baseline: Also score the pass with dropout off, which doubles the time.
+
+    Returns:
+        The scores of the masks, the uncertainty and the grasps.
+    """
     data = data if isinstance(data, Dataset) else read_dataset(data)
-    return evaluate_predictor(predictor(model, samples, seed), model.class_names, data, edge)
+    photos = _scored_photos(data, model.class_names)
+    graspable = [label for label, name in enumerate(model.class_names) if name in model.graspable]
+    members = model.passes_per_member(samples)
+    compares = baseline and max(members) > 1
+
+    def work(photo: LabelledImage) -> tuple[PhotoScore, PhotoScore | None]:
+        pixels = photo.pixels()  # the model is handed these, and never the labels
+        seen = model.segment(pixels, samples, seed)
+        score = score_photo(photo, seen, edge)
+        if graspable:
+            points = [grasp.point for grasp in model.grasps(seen)]
+            score = replace(score, grasps=match_grasps(photo, points, graspable))
+        off = score_photo(photo, model.segment(pixels, len(members)), edge) if compares else None
+        return score, off
+
+    sampled, plain = zip(*over_photos(work, photos), strict=True)
+    rival = Evaluation(model.class_names, plain) if compares else None
+    return _noting_silence(Evaluation(model.class_names, sampled, rival))
 
 
-def predictor(model: Segmenter, samples: int | None, seed: int) -> Predict:
-    """The model is handed pixels, and never the labels."""
-    return lambda photo: model.segment(photo.pixels(), samples, seed)
+def evaluate_results(results: Results, data: Dataset, edge: Edge = "zero") -> Evaluation:
+    """Scores another model's detections. Average precision ranks them all, the weak ones too."""
+
+    def work(photo: LabelledImage) -> PhotoScore:
+        score = score_photo(photo, results.observations(photo), edge)
+        return replace(score, ranked=ranked_matches(photo, results.found[photo.path]))
+
+    scores = over_photos(work, _scored_photos(data, results.class_names))
+    return _noting_silence(Evaluation(results.class_names, scores))
 
 
-def evaluate_predictor(
-    predict: Predict, class_names: tuple[str, ...], data: Dataset, edge: Edge = "zero"
-) -> Evaluation:
-    photos = relabelled(data.for_scoring()[1], data.class_names, class_names)
-    scores = over_photos(lambda photo: score_photo(photo, predict(photo), edge), photos)
-    return Evaluation(class_names, scores)
+def _scored_photos(data: Dataset, class_names: Sequence[str]) -> list[LabelledImage]:
+    split, photos = data.for_scoring()
+    if not any(photo.parts for photo in photos):
+        which = "photos" if split == "all" else f"{split} photos"
+        crowds = " All their regions are marked as crowds." * any(photo.crowds for photo in photos)
+        log.warning(
+            "The %s of %s have no labelled part, so only false parts are counted.%s",
+            *(which, data.root, crowds),
+        )
+    return relabelled(photos, data.class_names, class_names)
+
+
+def _noting_silence(evaluation: Evaluation) -> Evaluation:
+    if evaluation.quality.fn and not any(each.outcome.labels for each in evaluation.photos):
+        log.warning("No part was predicted in any photo, so all count as missed.")
+    return evaluation
 
 
 def relabelled(
@@ -60,7 +108,7 @@ def relabelled(
         )
     new = {label: places[class_key(names[label])] for label in used}
     return [
-        replace(photo, parts=tuple(Part(new[part.label], part.rle) for part in photo.parts))
+        replace(photo, parts=tuple(replace(p, label=new[p.label]) for p in photo.parts))
         for photo in photos
     ]
 

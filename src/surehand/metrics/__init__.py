@@ -2,6 +2,7 @@
 
 from surehand.metrics.calibration import Reliability, ace, reliability
 from surehand.metrics.mask_quality import MaskQuality, pmq
+from surehand.metrics.ranking import auroc
 from surehand.metrics.sparsification import ause, sparsification
 from surehand.metrics.weighted_fmeasure import weighted_f
 
@@ -9,6 +10,7 @@ __all__ = [
     "MaskQuality",
     "Reliability",
     "ace",
+    "auroc",
     "ause",
     "pmq",
     "reliability",

@@ -74,15 +74,17 @@ def pmq(scenes: Iterable[SceneMasks]) -> MaskQuality:
 def _scene_quality(
     masks: Iterable[Any], labels: ArrayLike, heat_maps: Iterable[Any], class_probs: ArrayLike
 ) -> MaskQuality:
-    masks = list(masks)
-    truths = [np.flatnonzero(mask) for mask in masks]
+    truths, shape = [], None
+    for mask in masks:  # one at a time, since a large photo's masks would not fit in memory
+        truths.append(np.flatnonzero(mask))
+        shape = np.shape(mask)
     if not all(len(pixels) for pixels in truths):
         raise SurehandError("PMQ is undefined for an empty truth mask. Leave it out.")
     columns = []
     for heat_map in heat_maps:
-        if masks and np.shape(heat_map) != np.shape(masks[0]):
+        if shape not in (None, np.shape(heat_map)):
             raise SurehandError(
-                f"A heat map has shape {np.shape(heat_map)}, but the truth {np.shape(masks[0])}."
+                f"A heat map has shape {np.shape(heat_map)}, but the truth {shape}."
             )
         columns.append(_pixel_losses(np.ravel(heat_map), truths))
     if not truths or not columns:

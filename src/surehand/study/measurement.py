@@ -1,7 +1,6 @@
 """Measures one model at every sample count, from a single sampling of each photo."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -9,7 +8,7 @@ import numpy as np
 
 from surehand.baselines import blurred
 from surehand.datasets import LabelledImage
-from surehand.evaluation.bootstrap import resampled
+from surehand.datasets.photos import decode_mask
 from surehand.evaluation.loop import over_photos
 from surehand.evaluation.scores import Evaluation, PhotoScore, score_photo
 from surehand.inference.segmenter import Segmenter
@@ -36,9 +35,7 @@ def measure(model: Segmenter, photos: Sequence[LabelledImage], samples: int) -> 
             assert drawn is not None
             seen = model.merge(drawn.first(count))
             scores[str(count)] = score_photo(photo, seen)
-        return {key: replace(each, found=[]) for key, each in scores.items()}, on_contours(
-            photo, seen
-        )
+        return scores, on_contours(photo, seen)
 
     by_photo, contours = zip(*over_photos(work, photos), strict=True)
     near, everywhere = np.sum(contours, axis=0)
@@ -60,17 +57,18 @@ def _summary(evaluation: Evaluation) -> dict[str, Any]:
     return {
         "values": dict(zip(scores, _plain(np.array(list(scores.values()))), strict=True)),
         "classes": evaluation.f_by_class,
-        "resamples": {name: _plain(values) for name, values in resampled(evaluation).items()},
+        "resamples": {name: _plain(values) for name, values in evaluation.resampled.items()},
     }
 
 
 def on_contours(photo: LabelledImage, seen: Observations) -> Floats:
     """(2, 3): near true contours, then everywhere: aleatoric, epistemic, and the area of parts."""
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * CONTOUR_REACH + 1,) * 2)
-    band, masks = np.zeros(photo.size, bool), photo.masks()
-    for mask in masks:
+    band, parts = np.zeros((2, *photo.size), bool)
+    for mask in (decode_mask(part.rle) for part in photo.parts):
+        parts |= mask
         band |= cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_GRADIENT, disc) > 0
-    maps = np.array([*seen.variance_maps(), band | masks.any(0)], float)
+    maps = np.array([*seen.variance_maps(), band | parts], float)
     return np.array([maps[:, band].sum(1), maps.sum((1, 2))])
 
 

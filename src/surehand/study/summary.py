@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from surehand.evaluation.bootstrap import RESAMPLES, interval
+from surehand.metrics.bootstrap import RESAMPLES, interval
 from surehand.study.measurement import BLURRED, CONTOUR_REACH
 from surehand.utils.arrays import Floats
 from surehand.visualization.tables import Table, percent

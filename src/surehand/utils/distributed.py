@@ -11,7 +11,8 @@ def rank() -> int:
 
 
 def world_size() -> int:
-    return int(os.environ.get("WORLD_SIZE", 1))
+    """A cluster may set WORLD_SIZE for a whole job, so it counts only beside torchrun's mark."""
+    return int(os.environ.get("WORLD_SIZE", 1)) if "TORCHELASTIC_RUN_ID" in os.environ else 1
 
 
 def gathered(value: T, *classes: type) -> list[T]:

@@ -64,6 +64,19 @@ def reliability_diagram(reliability: Reliability) -> Figure:
     return figure
 
 
+def score_diagram(rows: Sequence[Mapping[str, Any]]) -> Figure:
+    """From an evaluation's `score_reliability`."""
+    figure, (axes,) = panels(1)
+    scores, right = [row["mean_score"] for row in rows], [row["right"] for row in rows]
+    reach = [[abs(each["interval"][end] - each["value"]) for each in right] for end in (0, 1)]
+    shares = [each["value"] for each in right]
+    axes.errorbar(scores, shares, reach, fmt="o", capsize=3, label="This model", clip_on=False)
+    axes.plot([0, 1], [0, 1], "--", color="grey", label="Perfectly calibrated")
+    axes.set(xlabel="Score", ylabel="Share of parts that are right", xlim=(0, 1), ylim=(0, 1))
+    axes.legend(loc="upper left")
+    return figure
+
+
 def sparsification_plot(curves: Floats) -> Figure:
     figure, (axes,) = panels(1)
     axes.plot(REMOVED, curves[0], "o-", label="Most uncertain first")
