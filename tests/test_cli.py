@@ -1,12 +1,16 @@
 import json
+import shutil
 import subprocess
 import sys
+from inspect import signature
 
 import numpy as np
 import pytest
 from PIL import Image
 from pycocotools.coco import COCO
 
+import surehand
+from surehand.cli import app, options
 from surehand.datasets import read_dataset
 from surehand.datasets.scenes import draw_scene, write_scenes
 
@@ -117,3 +121,43 @@ def test_help_imports_nothing_heavy():
         "import sys, surehand.cli as c; c.main(['train', '-h']); assert 'numpy' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_version_is_shown_and_wrong_usage_is_named(cli):
+    assert cli("--version")[:2] == (0, f"{surehand.__version__}\n")
+    status, _, errors = cli("segment", "photo.jpg", "--sampels", 4)
+    assert status == 2 and "--samples" in errors
+
+
+def test_a_library_argument_is_shown_as_the_commands_flag(cli, small_scenes, tmp_path):
+    with pytest.raises(surehand.SurehandError, match="`samples` must"):
+        surehand.run_study(small_scenes, tmp_path, samples=1)
+    assert "--samples must" in cli("study", small_scenes, "--out", tmp_path, "--samples", 1)[2]
+
+
+def test_escape_codes_in_names_never_reach_the_terminal(cli, benches, tmp_path):
+    folder = shutil.copytree(benches, tmp_path / "a\x1b[2Jb")
+    for arguments in ([folder, "--samples", 1], [folder / "none"], [folder, "--\x1b[2J"]):
+        shown = "".join(cli("evaluate", *arguments)[1:])
+        assert "\x1b" not in shown and "\\x1b[2J" in shown
+
+
+@pytest.mark.parametrize(
+    "command, library",
+    [
+        (options.GraspOptions, "GraspRules"),
+        (app["watch"].default_command, "Watcher"),
+        (app["watch"].default_command, "open_source"),
+        (app["train"].default_command, "TrainingOptions"),
+        (app["calibrate"].default_command, "calibrate"),
+        (app["evaluate"].default_command, "evaluate"),
+        (app["study"].default_command, "run_study"),
+        (app["forecast"]["collect"].default_command, "CollectOptions"),
+    ],
+)
+def test_the_defaults_in_the_help_are_the_librarys(command, library):
+    shown, own = (signature(each).parameters for each in (command, getattr(surehand, library)))
+    names = [
+        name for name in shown.keys() & own.keys() if type(shown[name].default) in (int, float)
+    ]
+    assert names and [shown[n].default for n in names] == [own[n].default for n in names]

@@ -163,6 +163,8 @@ def test_a_grasp_is_right_only_on_a_graspable_part(tmp_path):
 def test_mask_ap_equals_that_of_pycocotools_on_the_whole_set(cli, data):
     folder, content, save = data
     content["info"] = {}
+    for each in content["annotations"]:
+        each.update(area=int(coco_mask.area(each["segmentation"])), iscrowd=0)
     save()
     rng, entries = np.random.default_rng(0), []
     for each in content["annotations"] * 3:

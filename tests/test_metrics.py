@@ -123,7 +123,7 @@ def test_weighted_f_of_one_false_pixel_worked_by_hand():
 @pytest.mark.parametrize("seed", range(6))
 def test_pmq_equals_its_definition_under_the_best_of_all_pairings(seed):
     rng = np.random.default_rng(seed)
-    truths, found = rng.integers(1, 5, 2)
+    truths, found = rng.integers(1, 5, 2).tolist()
     masks, labels = rng.random((truths, 6, 6)) < 0.5, rng.integers(1, 3, truths)
     heat, probs = rng.uniform(0.05, 0.95, (found, 6, 6)), rng.dirichlet(np.ones(3), found)
 

@@ -9,6 +9,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -25,11 +26,11 @@ from surehand.cli import (
     train,
     watch,
 )
-from surehand.cli.terminal import PrintableFormatter, with_flags
+from surehand.cli.terminal import HelpFormatter, PrintableFormatter, printable, with_flags
 from surehand.errors import SurehandError
 from surehand.utils.distributed import rank
 
-COMMANDS = (
+COMMANDS: tuple[Any, ...] = (
     demo.demo,
     segment.segment,
     watch.watch,
@@ -48,10 +49,12 @@ app = App(
     help="Robot perception that knows when it may be wrong.",
     version=surehand.__version__,
     default_parameter=Parameter(negative=()),
-    help_format="plaintext",
+    help_format="plaintext",  # Markdown takes 0.1 s to import
+    help_formatter=HelpFormatter(),
 )
-for command in COMMANDS:
+for place, command in enumerate(COMMANDS):
     app.command(command)
+    app[command.name[0] if isinstance(command, App) else command.__name__].sort_key = place
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -60,7 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         run, bound, _ = app.parse_args(tokens, print_error=False, exit_on_error=False)
     except CycloptsError as error:
-        print(f"surehand: {error} Add --help to see the options.", file=sys.stderr)
+        print(printable(f"surehand: {error}\nAdd --help to see the options."), file=sys.stderr)
         return 2
     _set_up_output()
     try:

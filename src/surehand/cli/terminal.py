@@ -3,6 +3,9 @@
 import logging
 import re
 from collections.abc import Collection
+from typing import Any
+
+from cyclopts.help import DefaultFormatter, HelpPanel
 
 CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 ARGUMENT = re.compile(r"`(\w+)(?:=True)?`")
@@ -21,6 +24,18 @@ def show(*values: object, sep: str = " ") -> None:
 class PrintableFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return printable(super().format(record))
+
+
+class HelpFormatter(DefaultFormatter):
+    """Cyclopts' own panels, with docstrings rewrapped and no default shown for a switch."""
+
+    def __call__(self, console: Any, options: Any, panel: HelpPanel) -> None:
+        entries = []
+        for entry in panel.entries:
+            text = "".join(segment.text for segment in console.render(entry.description or ""))
+            default = None if entry.type is bool else entry.default
+            entries.append(entry.copy(description=" ".join(text.split()), default=default))
+        super().__call__(console, options, panel.copy(entries=entries))
 
 
 def with_flags(message: str, flags: Collection[str]) -> str:

@@ -56,7 +56,7 @@ def training_curves(history: Sequence[Mapping[str, float]]) -> Figure:
 
 
 def reliability_diagram(reliability: Reliability) -> Figure:
-    figure, (axes,) = panels(1)
+    figure, (axes,) = panels(1, 3.55, 3.3)
     axes.plot(*reliability.curve(), "o-", label="This model", clip_on=False)
     axes.plot([0, 1], [0, 1], "--", color="grey", label="Perfectly calibrated")
     axes.set(xlabel="Confidence", ylabel="Share of pixels that are right", xlim=(0, 1), ylim=(0, 1))
@@ -66,7 +66,7 @@ def reliability_diagram(reliability: Reliability) -> Figure:
 
 def score_diagram(rows: Sequence[Mapping[str, Any]]) -> Figure:
     """From an evaluation's `score_reliability`."""
-    figure, (axes,) = panels(1)
+    figure, (axes,) = panels(1, 3.55, 3.3)
     scores, right = [row["mean_score"] for row in rows], [row["right"] for row in rows]
     reach = [[abs(each["interval"][end] - each["value"]) for each in right] for end in (0, 1)]
     shares = [each["value"] for each in right]
@@ -78,7 +78,7 @@ def score_diagram(rows: Sequence[Mapping[str, Any]]) -> Figure:
 
 
 def sparsification_plot(curves: Floats) -> Figure:
-    figure, (axes,) = panels(1)
+    figure, (axes,) = panels(1, 3.55, 3.3)
     axes.plot(REMOVED, curves[0], "o-", label="Most uncertain first")
     axes.plot(REMOVED, curves[1], "--", color="grey", label="Most wrong first (the ideal)")
     axes.set(xlabel="Share of pixels removed", ylabel="Brier error left, relative")
