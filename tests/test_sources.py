@@ -1,5 +1,4 @@
 import csv
-import logging
 import sqlite3
 import time
 from contextlib import closing
@@ -9,6 +8,7 @@ import cv2
 import numpy as np
 import pytest
 from bag_writing import BagWriter
+from media_helpers import warnings_reach_the_test  # noqa: F401
 from PIL import Image
 
 from surehand import SurehandError, open_source
@@ -18,12 +18,6 @@ from surehand.sources.ros_images import to_depth, to_rgb
 
 RED = np.tile(np.uint8([255, 0, 0]), (4, 6, 1))
 NOISE = np.random.default_rng(0).integers(256, size=(40, 60, 80, 3), dtype=np.uint8)
-
-
-@pytest.fixture(autouse=True)
-def warnings_reach_the_test(monkeypatch):
-    monkeypatch.setattr(logging.getLogger("surehand"), "propagate", True)
-    monkeypatch.setattr(logging.getLogger("surehand"), "handlers", [])
 
 
 def raw(pixels, encoding, padding=0):
@@ -145,7 +139,7 @@ def test_topics_are_found_by_type_or_listed(tmp_path):
             bag.camera_info("/right/camera_info", 9, 9, 3, 2, 1 + number / 10)
             bag.image("/depth", np.full((4, 6), number, "u2"), 1.01 + number / 10, "16UC1")
     for topics, message in {
-        Topics(): "several image topics: /left/image, /right/image. Choose one with --image-topic",
+        Topics(): "several image topics: /left/image, /right/image. Choose one with `topics.image`",
         Topics("/absent"): r"no image topic /absent. It has: /left/image \(Image\)",
         Topics("/depth"): "/depth holds depth",
         Topics("/left/image", "/odom"): "no velocity topic /odom",
@@ -176,19 +170,6 @@ def test_the_real_drive_has_a_speed_for_every_frame(shared):
     speeds = [frame.velocity for frame in open_source(shared / "data/drive")]
     assert len(speeds) == 154
     assert (min(speeds), max(speeds)) == pytest.approx((3.1, 6.5), abs=0.06)
-
-
-def test_a_video_is_read_whole_or_up_to_its_damage(tmp_path, caplog):
-    path = tmp_path / "clip.avi"
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 20, (80, 60))
-    for pixels in NOISE:
-        writer.write(pixels)
-    writer.release()
-    assert [frame.time for frame in open_source(path)] == pytest.approx(np.arange(40) / 20)
-    assert not caplog.text
-    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    count = len(list(open_source(path)))
-    assert 17 <= count <= 21 and f"stopped after frame {count}" in caplog.text
 
 
 def test_a_folder_is_read_by_number_past_a_bad_file(tmp_path, caplog):

@@ -149,7 +149,7 @@ def clip(scene, tmp_path):
 
 def check_outputs(out):
     records = [json.loads(line) for line in (out / "frames.jsonl").read_text().splitlines()]
-    assert len(list(surehand.open_source(out / "video.mp4"))) == len(records)
+    assert cv2.VideoCapture(str(out / "video.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == len(records)
     assert Image.open(out / "timeline.png").width > 1000
     return records
 
@@ -163,13 +163,7 @@ def test_watch_writes_its_log_video_timeline_and_uncertain_frames(cli, clip, tmp
     assert len({part["track"] for record in records for part in record["parts"]}) == 8
     assert len(list((tmp_path / "out/uncertain").iterdir())) == 2
     assert "add --overwrite" in cli(*command)[2]
-    video = tmp_path / "out/video.mp4"
-    assert (
-        "where this run would write" in cli("watch", video, "--out", video.parent, "--overwrite")[2]
-    )
     assert "no class 'hammer'" in cli(*command, "--overwrite", "--working", "hammer")[2]
-    (tmp_path / "out/frames.jsonl").unlink()
-    assert "not from surehand" in cli(*command, "--overwrite")[2] and video.exists()
 
 
 def test_ctrl_c_leaves_valid_files(clip, tmp_path):

@@ -1,5 +1,6 @@
 """`surehand segment`."""
 
+import math
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +15,7 @@ from surehand.cli.options import (
     Samples,
     Seed,
 )
+from surehand.errors import SurehandError
 
 
 def segment(
@@ -21,6 +23,7 @@ def segment(
     /,
     *,
     out: Path = Path("out"),
+    interval: float = 1.0,
     no_pictures: bool = False,
     labelme: bool = False,
     most_uncertain: bool = False,
@@ -34,30 +37,35 @@ def segment(
         tuple[float, float, float, float] | None, Parameter(group="Grasps")
     ] = None,
 ) -> int:
-    """Find parts, their uncertainty and grasps in images.
+    """Find parts, their uncertainty and grasps in photos and videos.
 
     Args:
-        sources: Image files or folders.
-        out: The folder for the pictures and results.json.
+        sources: Photos, folders of photos, or videos.
+        out: The folder for the pictures and results.json. A second run adds to it.
+        interval: The seconds between the frames that are taken from a video. 0 takes them all.
         no_pictures: Write only results.json.
         labelme: Also write labelme files, to correct and train on.
         most_uncertain: List the images by epistemic uncertainty, the best worth labelling first.
-        depth: One image's aligned depth, as a 16-bit PNG or a float TIFF.
+        depth: One image's aligned depth, as a 16-bit PNG, a float TIFF or a .npy file.
         intrinsics: FX FY CX CY in pixels, for --depth.
     """
-    from surehand.cli.segment_batch import segment_images
+    if not 0 <= interval < math.inf:
+        raise SurehandError(f"--interval must be 0 or more seconds, not {interval}.")
+    if bool(depth) != bool(intrinsics):
+        raise SurehandError("--depth and --intrinsics go together.")
 
-    return segment_images(
-        sources,
-        out,
+    from surehand.cli.segment_batch import Batch
+    from surehand.utils.images import read_depth
+
+    batch = Batch(
         surehand.load(model, calibration=grasp.calibration),
         grasp.rules(has_depth=bool(depth)),
-        samples=samples,
-        seed=seed,
+        samples,
+        seed,
+        depth=read_depth(depth, not ignore_exif) if depth else None,
+        intrinsics=surehand.Intrinsics(*intrinsics) if intrinsics else None,
         pictures=not no_pictures,
         labelme=labelme,
         most_uncertain=most_uncertain,
-        exif=not ignore_exif,
-        depth_file=depth,
-        intrinsics=surehand.Intrinsics(*intrinsics) if intrinsics else None,
     )
+    return batch.run(sources, out, interval, exif=not ignore_exif)

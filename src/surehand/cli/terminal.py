@@ -8,7 +8,7 @@ from typing import Any
 from cyclopts.help import DefaultFormatter, HelpPanel
 
 CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-ARGUMENT = re.compile(r"`(\w+)(?:=True)?`")
+ARGUMENT = re.compile(r"`(topics\.)?(\w+)(?:=True)?`")
 
 
 def printable(text: str) -> str:
@@ -42,7 +42,7 @@ def with_flags(message: str, flags: Collection[str]) -> str:
     """Turns the library's `max_width` or `overwrite=True` into a flag, if the command has it."""
 
     def flag(argument: re.Match[str]) -> str:
-        name = "--" + argument[1].replace("_", "-")
+        name = "--" + argument[2].replace("_", "-") + "-topic" * bool(argument[1])
         return name if name in flags else argument[0]
 
     return ARGUMENT.sub(flag, message)

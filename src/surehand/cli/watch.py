@@ -1,11 +1,7 @@
 """`surehand watch`."""
 
 import itertools
-import logging
-import signal
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import surehand
@@ -17,10 +13,9 @@ from surehand.cli.options import (
     Seed,
     Topic,
 )
+from surehand.cli.signals import interruptions
 from surehand.cli.terminal import show
 from surehand.errors import SurehandError
-
-log = logging.getLogger(__name__)
 
 
 def watch(
@@ -65,13 +60,7 @@ def watch(
 
     from surehand.streaming.recorder import Recorder
 
-    recorder = Recorder(
-        Path(source),
-        out,
-        not no_video,
-        uncertain,
-        overwrite,
-    )
+    recorder = Recorder(source, out, not no_video, uncertain, overwrite)
     watcher = surehand.Watcher(
         surehand.load(model, calibration=grasp.calibration),
         forecaster,
@@ -82,7 +71,7 @@ def watch(
     )
     topics = surehand.Topics(image_topic, velocity_topic, depth_topic, camera_info_topic)
     stream, verdicts = surehand.open_source(source, topics, fps), Counter[str]()
-    with _interruptions() as stops, recorder, stream:
+    with interruptions() as stops, recorder, stream:
         frames = tqdm(stream, "Watching", stream.count, unit="frame", delay=1, mininterval=1)
         for frame in itertools.takewhile(lambda _: not stops, frames):
             report = watcher.update(frame, velocity=velocity)
@@ -93,21 +82,3 @@ def watch(
     counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
     show(f"{'Stopped after ' * bool(stops)}{recorder.count} frames: {counts}. See {out}")
     return 130 if stops and stream.count is not None else 0
-
-
-@contextmanager
-def _interruptions() -> Iterator[list[int]]:
-    """Notes Ctrl-C and SIGTERM instead of raising, so that the files are closed between frames."""
-    stops: list[int] = []
-
-    def note(number: int, _: object) -> None:
-        stops.append(number)
-        if len(stops) > 2:
-            raise KeyboardInterrupt
-
-    before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield stops
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -1,29 +1,52 @@
 """ROS 1 and ROS 2 bags as frames, each with its speed and depth. No ROS install is needed."""
 
 import logging
-from collections.abc import Callable, Generator, Sequence
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
 from surehand.errors import SurehandError, needs_extra
 from surehand.sources import ros_images
-from surehand.sources.frames import Frame, report_damage
-from surehand.sources.motion_log import STAMPED_TYPES, UNSTAMPED_TYPE, MotionLog, Reading
+from surehand.sources.frames import LEVEL_SAMPLES, Frame, report_damage
+from surehand.sources.motion_log import (
+    POSE_TYPES,
+    STAMPED_TYPES,
+    UNSTAMPED_TYPE,
+    MotionLog,
+    Reading,
+)
 from surehand.sources.ros_images import seconds
+from surehand.sources.video_topics import decoded_packets
+from surehand.utils.levels import Levels
 
 log = logging.getLogger(__name__)
 
-BAG_SUFFIXES = (".bag", ".db3", ".mcap")
-IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
-INFO_TYPE = "sensor_msgs/msg/CameraInfo"
+BAG_ENDINGS = (".bag", ".bag.active", ".db3", ".mcap", ".db3.zstd", ".mcap.zstd")
+IMAGE_TYPES = (
+    *(f"sensor_msgs/msg/{name}" for name in ("Image", "CompressedImage")),
+    *(f"foxglove_msgs/msg/{name}" for name in ("RawImage", "CompressedImage", "CompressedVideo")),
+)
+INFO_TYPES = ("sensor_msgs/msg/CameraInfo", "foxglove_msgs/msg/CameraCalibration")
 DEPTH_GAP = 0.05  # seconds between a frame and its depth
+
+Timed = tuple[Any, float]  # a message, and when the bag recorded it
 
 
 @dataclass(frozen=True)
 class Topics:
-    """None finds a topic by its type. Depth is read only if it is named."""
+    """Which topics of a bag to read. None finds a topic by its type.
+
+    Attributes:
+        image: The camera's images.
+        velocity: Odometry, a twist or, only when it is named, a pose.
+        depth: Depth that is aligned to the image. It is read only when it is named.
+        camera_info: The image's intrinsics, which are needed only with depth.
+    """
 
     image: str | None = None
     velocity: str | None = None
@@ -33,30 +56,38 @@ class Topics:
 
 def is_bag(path: Path) -> bool:
     inside = path.iterdir() if path.is_dir() else [path]
-    return any(Path(each.name.removesuffix(".zstd")).suffix in BAG_SUFFIXES for each in inside)
+    return any(each.name.endswith(BAG_ENDINGS) for each in inside)
 
 
 class Bag:
     def __init__(self, path: Path, topics: Topics | None = None) -> None:
         if not path.exists():
             raise SurehandError(f"{path}: no such file or folder. Check the path.")
-        if path.is_dir() and (inside := sorted(path.glob("*.bag"))):
+        if path.is_dir() and (inside := sorted([*path.glob("*.bag"), *path.glob("*.bag.active")])):
             raise SurehandError(f"{path} holds ROS 1 bags. Name one, such as {inside[0]}.")
         with needs_extra("Reading a bag", "bags"):
             from surehand.sources.bag_storage import BagStorage
         self.path, self._storage, asked = path, BagStorage(path), topics or Topics()
-        self._types = {topic: kind for (topic, kind), n in self._storage.counts.items() if n}
+        self._types = self._storage.types
 
-        self.image_topic = self._require("image", asked.image, IMAGE_TYPES, self._is_colour)
-        if (first := self._first(self.image_topic)) is not None:
-            ros_images.check_encoding(first, self.image_topic)
-        self.frame_count = self._storage.counts[self.image_topic, self._types[self.image_topic]]
+        self.image_topic = self._require("image", asked.image, IMAGE_TYPES, self._cameras)
+        self._opening = self._first(self.image_topic, 2)  # two, since a clock may start at 0
+        for message, _ in self._opening[:1]:
+            ros_images.check_encoding(message, self.image_topic)
+        self.frame_count = self._storage.counts[self.image_topic]
         # A measured speed is better than a commanded one.
-        measured = asked.velocity is None and set(STAMPED_TYPES) & set(self._types.values())
-        kinds = STAMPED_TYPES if measured else (*STAMPED_TYPES, UNSTAMPED_TYPE)
+        kinds: Sequence[str] = (*STAMPED_TYPES, UNSTAMPED_TYPE, *POSE_TYPES)
+        if asked.velocity is None:
+            measured = set(STAMPED_TYPES) & set(self._types.values())
+            kinds = STAMPED_TYPES if measured else [UNSTAMPED_TYPE]
         self.velocity_topic = self._choose("velocity", asked.velocity, kinds)
-        self.depth_topic = asked.depth and self._require("depth", asked.depth, IMAGE_TYPES)
-        self._camera = self._camera_info(asked.camera_info) if self.depth_topic else None
+        self.depth_topic = self.info_topic = ""
+        if asked.depth:
+            self.depth_topic = self._require("depth", asked.depth, IMAGE_TYPES)
+            self.info_topic = self._require(
+                "camera_info", asked.camera_info, INFO_TYPES, self._closest_to_image
+            )
+            self._check_depth()
 
     @cached_property
     def motion(self) -> MotionLog | None:
@@ -69,45 +100,106 @@ class Bag:
     def damage(self) -> str | None:
         return self._storage.damage
 
+    def close(self) -> None:
+        """Deletes any files that were unpacked. The bag cannot be read after that."""
+        self._storage.close()
+
     def frames(self) -> Generator[Frame, None, None]:
-        depth_at, count, time, unpaired = self._depth_finder(), 0, None, 0
-        stamped = any(seconds(m.header.stamp) for m, _ in self._opening(self.image_topic))
+        """Every frame that can be decoded. At the end, warnings count whatever was lost."""
+        stamped = any(seconds(message.header.stamp) for message, _ in self._opening)
         if not stamped or (self.motion and not self.motion.stamped):
             log.warning("%s: some messages have no stamps, so bag time stands in.", self.path)
-        skipped, cause = 0, ""
-        for message, arrival in self._storage.messages(self.image_topic):
+        depths = _Companion(self._storage.messages(self.depth_topic))
+        infos = _Companion(self._storage.messages(self.info_topic))
+        levels, tally, causes, time = self._levels(), Counter[str](), {}, None
+        for message, arrival in self._images():
             stamp = seconds(message.header.stamp) if stamped else None
             try:
-                rgb = ros_images.to_rgb(message, self.image_topic)
+                rgb = ros_images.to_rgb(message, self.image_topic, levels)
             except SurehandError as error:
-                skipped, cause = skipped + 1, str(error)
+                tally["skipped"], causes["skipped"] = tally["skipped"] + 1, str(error)
                 continue
+            depth = intrinsics = None
+            if info := infos.latest(stamp, arrival):
+                intrinsics = ros_images.to_intrinsics(info, rgb.shape[:2])
+            if intrinsics and (nearest := depths.nearest(stamp, arrival)):
+                try:
+                    depth = ros_images.to_depth(nearest, self.depth_topic)
+                except SurehandError as error:
+                    causes["no depth"] = str(error)
             speeds = self.motion.speeds_at(stamp, arrival) if self.motion else (None, None)
-            count, time = count + 1, arrival if stamp is None else stamp
-            unpaired += speeds[0] is None
-            intrinsics = self._camera and ros_images.to_intrinsics(self._camera, rgb.shape[:2])
-            yield Frame(rgb, time, *speeds, depth_at(stamp, arrival), intrinsics, arrival=arrival)
-        if skipped:
-            log.warning("Skipped %d frames of %s. %s", skipped, self.path, cause)
-        if self.damage:
-            report_damage(self.path, count, time, self.damage)
-        if unpaired and self.motion:
+            tally.update({"read": 1, "no speed": speeds[0] is None, "no depth": depth is None})
+            time = arrival if stamp is None else stamp
+            yield Frame(rgb, time, *speeds, depth, intrinsics, arrival=arrival)
+        self._report(tally, causes, time)
+
+    def _report(self, tally: Counter[str], causes: dict[str, str], time: float | None) -> None:
+        if tally["skipped"]:
             log.warning(
-                "%d frames have no %s near in time, and no speed.", unpaired, self.velocity_topic
+                "Skipped %d frames of %s. %s", tally["skipped"], self.path, causes["skipped"]
             )
+        if self.damage:
+            report_damage(self.path, tally["read"], time, self.damage)
+        recorded = max(self.frame_count, self._storage.promised.get(self.image_topic, 0))
+        if (lost := recorded - tally["read"] - tally["skipped"]) > 0:
+            log.warning("%s has lost %d of its %d frames.", self.path, lost, recorded)
+        if tally["no speed"] and self.velocity_topic:
+            log.warning(
+                "%d frames have no %s near in time, and no speed.",
+                tally["no speed"],
+                self.velocity_topic,
+            )
+        if tally["no depth"] and self.depth_topic:
+            cause = causes.get("no depth", f"{self.depth_topic} has none within {DEPTH_GAP} s.")
+            log.warning("%d frames have no depth, and so no poses. %s", tally["no depth"], cause)
 
-    def _opening(self, topic: str) -> list[tuple[Any, float]]:
-        """Two messages, since a clock may rightly start at 0."""
-        return [each for _, each in zip(range(2), self._storage.messages(topic), strict=False)]
+    def _images(self) -> Iterator[Timed]:
+        messages = self._storage.messages(self.image_topic)
+        codec = self._opening and ros_images.video_codec(self._opening[0][0])
+        return decoded_packets(messages, codec, self.image_topic) if codec else messages
 
-    def _first(self, topic: str) -> Any:
-        return next(self._storage.messages(topic), [None])[0]
+    def _levels(self) -> Levels:
+        """One scale for images of more than 8 bits, from frames all through the recording."""
+        levels, stride = Levels(), max(self.frame_count // LEVEL_SAMPLES, 1)
+        for message, _ in islice(self._storage.messages(self.image_topic), 0, None, stride):
+            with suppress(SurehandError):  # it is reported when its turn comes
+                ros_images.fit_levels(levels, message, self.image_topic)
+            if not levels.white and "16" not in ros_images.encoding_of(message):
+                break
+        return levels
 
-    def _is_colour(self, topic: str) -> bool:
-        return (first := self._first(topic)) is not None and not ros_images.is_depth(first)
+    def _check_depth(self) -> None:
+        for depth, _ in self._first(self.depth_topic):
+            ros_images.to_depth(depth, self.depth_topic)
+
+    def _first(self, topic: str, count: int = 1) -> list[Timed]:
+        return list(islice(self._storage.messages(topic), count))
+
+    def _cameras(self, topics: list[str]) -> list[str]:
+        """Those that are not depth, nor another transport of one of the others."""
+        fitting = []
+        for topic in topics:
+            with suppress(SurehandError):
+                if any(not ros_images.is_depth(first, topic) for first, _ in self._first(topic)):
+                    fitting.append(topic)
+        transports = {f"{base}/{name}" for base in fitting for name in ("compressed", "zstd")}
+        return [topic for topic in fitting if topic not in transports]
+
+    def _closest_to_image(self, topics: list[str]) -> list[str]:
+        """Those that share most of their namespace with the image, and leave it the least."""
+
+        def rank(topic: str) -> tuple[int, int]:
+            same = map(str.__eq__, topic.split("/"), self.image_topic.split("/"))
+            return sum(takewhile(bool, same)), -topic.count("/")
+
+        return [topic for topic in topics if rank(topic) == max(map(rank, topics))]
 
     def _choose(
-        self, role: str, asked: str | None, kinds: Sequence[str], fits: Callable[[str], bool] = bool
+        self,
+        role: str,
+        asked: str | None,
+        kinds: Sequence[str],
+        narrow: Callable[[list[str]], list[str]] = list,
     ) -> str | None:
         offered = [topic for topic, kind in self._types.items() if kind in kinds]
         if asked is not None:
@@ -115,10 +207,10 @@ class Bag:
             if not named:
                 raise self._lacks(f"{role} topic {asked}")
             return named[0]
-        if len(offered) > 1 and len(offered := list(filter(fits, offered)) or offered) > 1:
+        if len(offered) > 1 and len(offered := narrow(offered) or offered) > 1:
             raise SurehandError(
                 f"{self.path} has several {role} topics: {', '.join(offered)}. "
-                f"Choose one with --{role}-topic."
+                f"Choose one with `topics.{role}`."
             )
         return offered[0] if offered else None
 
@@ -133,31 +225,37 @@ class Bag:
         )
         return SurehandError(f"{self.path} has no {what}. It has: {present}.")
 
-    def _camera_info(self, asked: str | None) -> Any:
-        def beside_image(topic: str) -> bool:
-            return self.image_topic.startswith(topic.rpartition("/")[0] + "/")
 
-        topic = self._require("camera-info", asked, [INFO_TYPE], beside_image)
-        return self._first(topic)
+class _Companion:
+    """Walks a topic beside the images, so that only two of its messages are held."""
 
-    def _depth_finder(self) -> Callable[[float | None, float], Any]:
-        """Walks the depth topic beside the images, so that only two of its messages are held."""
-        topic = self.depth_topic or ""
-        messages = self._storage.messages(topic) if topic else iter(())
-        pair = [next(messages, None), next(messages, None)]
+    def __init__(self, messages: Iterator[Timed]) -> None:
+        self._messages = messages
+        self._now, self._next = next(messages, None), next(messages, None)
 
-        def depth_at(stamp: float | None, arrival: float) -> Any:
-            def gap(each: Any) -> float:
-                return abs(
-                    each[1] - arrival if stamp is None else seconds(each[0].header.stamp) - stamp
-                )
+    def nearest(self, stamp: float | None, arrival: float) -> Any:
+        """The message of the same moment, or None."""
 
-            while pair[1] and (gap(pair[1]) <= gap(pair[0]) or pair[1][1] < arrival - 1):
-                pair[:] = pair[1], next(messages, None)
-            return (
-                ros_images.to_depth(pair[0][0], topic)
-                if pair[0] and gap(pair[0]) <= DEPTH_GAP
-                else None
+        def gap(each: Timed) -> float:
+            return abs(
+                each[1] - arrival if stamp is None else seconds(each[0].header.stamp) - stamp
             )
 
-        return depth_at
+        self._advance(lambda now, later: gap(later) <= gap(now) or later[1] < arrival - 1)
+        return self._now[0] if self._now and gap(self._now) <= DEPTH_GAP else None
+
+    def latest(self, stamp: float | None, arrival: float) -> Any:
+        """The last message up to that moment, or else the first of all."""
+
+        def has_come(_: Timed, later: Timed) -> bool:
+            own = seconds(later[0].header.stamp)
+            if stamp is None or not own or abs(later[1] - arrival) > 1:
+                return later[1] <= arrival
+            return own <= stamp
+
+        self._advance(has_come)
+        return self._now and self._now[0]
+
+    def _advance(self, is_better: Callable[[Timed, Timed], bool]) -> None:
+        while self._now and self._next and is_better(self._now, self._next):
+            self._now, self._next = self._next, next(self._messages, None)

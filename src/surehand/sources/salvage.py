@@ -1,21 +1,27 @@
 """Reading a bag from its start until the damage, when its index at the end is lost.
 
-That is how a bag is left when the power fails, and `rosbags` reads only through the index.
+That is how a bag is left when the power fails, and the libraries read only through the index.
 """
 
 import bz2
 import io
-import sqlite3
 import struct
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import lz4.frame
 import zstandard
 
-Message = tuple[str, str, int, bytes]  # topic, type, nanoseconds in the bag's time, content
+
+class Channel(NamedTuple):
+    topic: str
+    kind: str  # the message type, such as sensor_msgs/msg/Image
+    encoding: str  # cdr, ros1 or protobuf
+    schema: bytes = b""  # the type's definition, which only protobuf needs
+
+
+Message = tuple[Channel, int, bytes]  # with nanoseconds in the bag's time, and the content
 
 MAX_RECORD_BYTES = 2**30
 DECOMPRESSORS: dict[bytes, Callable[[BinaryIO], Any]] = {
@@ -25,15 +31,10 @@ DECOMPRESSORS: dict[bytes, Callable[[BinaryIO], Any]] = {
 }
 
 
-def scan(path: Path) -> Iterator[Message]:
+def scan(path: Path, is_mcap: bool) -> Iterator[Message]:
     """A storage file's messages, in the order in which they were written. Raises at the damage."""
-    if path.suffix == ".db3":
-        yield from _sqlite(path)
-        return
+    start, records = (b"\x89MCAP0\r\n", _mcap) if is_mcap else (b"#ROSBAG V2.0\n", _ros1)
     with path.open("rb") as file:
-        start, records = (
-            (b"#ROSBAG V2.0\n", _ros1) if path.suffix == ".bag" else (b"\x89MCAP0\r\n", _mcap)
-        )
         if file.read(len(start)) != start:
             raise ValueError("it does not start as a bag does")
         yield from records(file, {})
@@ -55,11 +56,8 @@ def _chunk(file: BinaryIO, compression: bytes, size: int) -> BinaryIO:
 
 
 def _mcap(file: BinaryIO, known: dict[Any, Any]) -> Iterator[Any]:
-    while (kind := file.read(1)) not in (
-        b"",
-        b"\x02",
-        b"\x0f",
-    ):  # the end, a footer, the data's end
+    ends = (b"", b"\x02", b"\x0f")  # the file's end, a footer, the data's end
+    while (kind := file.read(1)) not in ends:
         size = int.from_bytes(_take(file, 8), "little")
         if kind == b"\x06":  # a chunk; if it is not compressed, its records simply follow
             _take(file, 28)
@@ -70,13 +68,15 @@ def _mcap(file: BinaryIO, known: dict[Any, Any]) -> Iterator[Any]:
         record = io.BytesIO(_take(file, size))
         number = record.read(2)
         if kind == b"\x03":
-            known["schema", number] = _sized(record).decode()
+            name, _, definition = (_sized(record) for _ in range(3))
+            known["schema", number] = name.decode(), definition
         elif kind == b"\x04":
-            schema = known.get(("schema", record.read(2)), "")
-            known[number] = _sized(record).decode(), schema
+            type_name, definition = known.get(("schema", record.read(2)), ("", b""))
+            topic, encoding = (_sized(record).decode() for _ in range(2))
+            known[number] = Channel(topic, type_name, encoding, definition)
         elif kind == b"\x05":
             _, time, _ = struct.unpack("<IQQ", record.read(20))
-            yield *known[number], time, record.read()
+            yield known[number], time, record.read()
 
 
 def _ros1(file: BinaryIO, known: dict[Any, Any]) -> Iterator[Any]:
@@ -89,11 +89,11 @@ def _ros1(file: BinaryIO, known: dict[Any, Any]) -> Iterator[Any]:
             continue
         content = _sized(file)
         if header[b"op"] == b"\x07":
-            kind = _fields(content)[b"type"].decode().replace("/", "/msg/")
-            known[header[b"conn"]] = header[b"topic"].decode(), kind
+            kind = _fields(content)[b"type"].decode()
+            known[header[b"conn"]] = Channel(header[b"topic"].decode(), kind, "ros1")
         elif header[b"op"] == b"\x02":
             seconds, nanoseconds = struct.unpack("<II", header[b"time"])
-            yield *known[header[b"conn"]], seconds * 10**9 + nanoseconds, content
+            yield known[header[b"conn"]], seconds * 10**9 + nanoseconds, content
 
 
 def _fields(content: bytes) -> dict[bytes, bytes]:
@@ -101,15 +101,3 @@ def _fields(content: bytes) -> dict[bytes, bytes]:
     while length := file.read(4):
         name, _, fields[name] = _sized(file, length).partition(b"=")
     return fields
-
-
-def _sqlite(path: Path) -> Iterator[Message]:
-    with closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)) as database:
-        database.execute(
-            "PRAGMA writable_schema = ON"
-        )  # accepts a file shorter than its header says
-        topics = {row[0]: row[1:] for row in database.execute("SELECT id, name, type FROM topics")}
-        for topic, time, content in database.execute(
-            "SELECT topic_id, timestamp, data FROM messages ORDER BY id"
-        ):
-            yield *topics[topic], time, content

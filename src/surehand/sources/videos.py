@@ -1,5 +1,7 @@
 """Videos and cameras, through OpenCV."""
 
+import logging
+import math
 import threading
 import time
 from collections.abc import Generator
@@ -10,11 +12,24 @@ import cv2
 
 from surehand.errors import SurehandError
 from surehand.sources.frames import Frame, report_damage
+from surehand.utils import mp4
 from surehand.utils.images import read_image
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 PATIENCE = 0.5  # seconds that a live source waits before it reports that nothing came
+VIDEO_SUFFIXES = {
+    *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".flv", ".ogv", ".mxf"),
+    *(".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".dv", ".h264", ".h265", ".hevc", ".mjpeg", ".mjpg"),
+}
+MAX_BAD_FRAMES = 1000  # in a row, before the video counts as ended
+TIME_TOLERANCE = 1e-3  # seconds; containers round their times
+MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
+# Our requirements rule these out, but any other package's OpenCV installs over ours.
+GARBLES_INTERLACED = ("4.13.", "4.14.", "5.0.")
+EIGHT_BIT_PLANES = {cv2.VideoWriter.fourcc(*name) for name in ("I420", "Y42B", "Y41B", "444P")}
 
 
 class Newest(Generic[T]):
@@ -36,31 +51,124 @@ class Newest(Generic[T]):
             return item
 
 
+class Interval:
+    """Picks the first frame of each span of `seconds`. With 0, it picks them all."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._due = seconds, -math.inf
+
+    def takes(self, time: float) -> bool:
+        time += TIME_TOLERANCE
+        if not self._seconds or time < self._due:
+            return not self._seconds
+        self._due = (time // self._seconds + 1) * self._seconds
+        return True
+
+
 class Video:
-    def __init__(self, path: Path, fps: float) -> None:
-        """`fps` stands in if the file does not say."""
-        self.path, self._capture = path, cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG)
-        if not self._capture.isOpened() or not self._capture.grab():
+    """A video file. Its frames come upright, as a player shows them.
+
+    Attributes:
+        fps: Its frames a second. The argument stands in if the file does not say.
+        frame_count: About how many frames it has, or 0 if it does not say.
+    """
+
+    def __init__(self, path: Path, fps: float = 10.0) -> None:
+        try:
+            with path.open("rb") as file:
+                self._start = file.read(128)
+        except OSError as error:
+            raise SurehandError(f"{path}: {error.strerror}. Check the path.") from error
+        self.path, self._capture = path, _capture(path)
+        code = int(self._capture.get(cv2.CAP_PROP_FOURCC)) % 2**32
+        codec = code.to_bytes(4, "little").decode("ascii", "ignore").strip("\0 ")
+        if not self._capture.isOpened() or codec == "ansi":  # FFmpeg would play a text file
             raise SurehandError(
                 f"{path} is not a video that can be read. An MP4 or MOV file that was cut short "
                 "has lost its index; MKV and AVI files survive that."
             )
         self.fps = self._capture.get(cv2.CAP_PROP_FPS) or fps
         self.frame_count = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
+        self._is_mp4 = self._start[4:8] in (b"ftyp", b"moov", b"mdat", b"wide", b"free")
+        self._seconds = mp4.shown_seconds(path) if self._is_mp4 else None
+        if self._seconds:  # a trimmed file still counts the frames that it hides
+            self.frame_count = min(self.frame_count, math.ceil(self._seconds * self.fps))
+        self._failed_first = self._grab()
+        if self._failed_first is None:
+            raise SurehandError(
+                f"{path} has no frame that OpenCV {cv2.__version__} can decode. Either it is "
+                f"damaged, or its codec ({codec}) needs another OpenCV: AV1 needs 5.1."
+            )
+        if cv2.__version__.startswith(GARBLES_INTERLACED):
+            _check_conversion(path)
 
-    def frames(self) -> Generator[Frame, None, None]:
-        count, last, (ok, bgr) = 0, -1 / self.fps, self._capture.retrieve()
+    def frames(self, interval: float = 0.0) -> Generator[Frame, None, None]:
+        """Every frame, or the first of each `interval` seconds. Damage is reported at the end."""
+        count, lost, last, failed = 0, 0, -1 / self.fps, self._failed_first
+        spacing = Interval(interval)
         try:
-            while ok:
+            while failed is not None:
                 stated = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-                count, last = count + 1, stated if stated > last else last + 1 / self.fps
-                yield Frame(read_image(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)), round(last, 6))
-                ok, bgr = self._capture.read()
+                count, lost = count + 1, lost + failed
+                last = stated if stated > last else last + 1 / self.fps
+                if spacing.takes(last):
+                    bgr = self._capture.retrieve()[1]
+                    yield Frame(read_image(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)), round(last, 6))
+                failed = self._grab()
         finally:
-            self._capture.release()
-        # A file with a varying rate only estimates its count, so its length is checked too.
-        if max(count, last * self.fps + 1) < self.frame_count - 1.5:
-            report_damage(self.path, count, last, f"it should have {self.frame_count} frames")
+            self.close()
+        if lost:
+            log.warning("%s is damaged: %d of its frames could not be decoded.", self.path, lost)
+        if self._ends_early(count + lost, last):
+            cause = f"it should have {self.frame_count} frames"
+            report_damage(
+                self.path, count, last, cause if self.frame_count > count else "cut short"
+            )
+
+    def close(self) -> None:
+        self._capture.release()
+
+    def _grab(self) -> int | None:
+        """Moves to the next frame that decodes, and gives how many did not. None at the end."""
+        return next((failed for failed in range(MAX_BAD_FRAMES) if self._capture.grab()), None)
+
+    def _ends_early(self, count: int, last: float) -> bool:
+        """The stated count proves nothing alone: it may be a guess from the length of the sound."""
+        too_few = max(count, last * self.fps + 1) < self.frame_count - 1.5
+        if self._is_mp4:
+            return mp4.is_cut_short(self.path) or (too_few and self._seconds is not None)
+        if (segment := self._start.find(MATROSKA_SEGMENT)) > 0:
+            size = self._start[segment + 4 :]  # its leading zeros say how many bytes it has
+            length = 9 - size[0].bit_length()
+            stated = int.from_bytes(size[:length], "big") % 2 ** (7 * length)
+            return too_few and stated > self.path.stat().st_size - segment - 4 - length
+        return too_few and self._start.startswith(b"RIFF")
+
+
+def _capture(path: Path) -> cv2.VideoCapture:
+    capture = cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG)
+    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # OpenCV 4.11 does not turn it unless asked
+    return capture
+
+
+def _check_conversion(path: Path) -> None:
+    """Compares the first frame that has any contrast with its plane of brightness."""
+    colour, plane = _capture(path), _capture(path)
+    plane.set(cv2.CAP_PROP_CONVERT_RGB, 0)
+    if int(plane.get(cv2.CAP_PROP_CODEC_PIXEL_FORMAT)) not in EIGHT_BIT_PLANES:
+        return
+    for _ in range(100):
+        (_, bgr), (_, brightness) = colour.read(), plane.read()
+        if bgr is None or brightness is None or brightness.shape != bgr.shape[:2]:
+            return
+        if brightness.std() > 4:
+            grey = cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY)
+            if cv2.absdiff(grey, brightness).mean() < 22:  # video keeps brightness within 16..235
+                return
+            raise SurehandError(
+                f"{path} is interlaced, which OpenCV {cv2.__version__} turns into noise. "
+                "Install opencv-python-headless 5.1 or later, or 4.12."
+            )
 
 
 class Camera:

@@ -4,23 +4,37 @@ import csv
 import hashlib
 import io
 import json
+import logging
 import os
+import re
 import shutil
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from natsort import natsorted
+
 from surehand.errors import SurehandError
 
+log = logging.getLogger(__name__)
+
 MAX_TEXT_BYTES = 1_000_000_000  # twice COCO's largest file of labels
+FRACTION = re.compile(r"(?<=\d)\.(\d+)(?!\.?\d)")
+NAMES_SHOWN = 5
 FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def files_under(folder: Path) -> list[Path]:
     """The files in a folder and its subfolders, in order, without hidden ones. Follows links."""
     files, visited = [], set()
-    for parent, subfolders, names in os.walk(folder, followlinks=True):
+
+    def report(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError | NotADirectoryError):
+            log.warning("Passed over %s: %s.", error.filename, error.strerror)
+
+    for parent, subfolders, names in os.walk(folder, onerror=report, followlinks=True):
         if (real := os.path.realpath(parent)) in visited:
             subfolders.clear()
             continue
@@ -28,6 +42,37 @@ def files_under(folder: Path) -> list[Path]:
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         files += [Path(parent, name) for name in names if not name.startswith(".")]
     return sorted(files)
+
+
+def in_frame_order(paths: Sequence[Path]) -> list[Path]:
+    """Sorted by the numbers in their names, which may be counters or decimal time stamps.
+
+    Digits on both sides of a dot are a decimal, so that 7.25 comes before 7.5. But no writer of
+    decimals gives both 7.9 and 7.10: where one name shows that, they all count.
+    """
+    fractions = {match[1] for path in paths for match in FRACTION.finditer(path.stem)}
+    width = max(map(len, fractions), default=0)
+    if any(len(digits) > 1 and digits.endswith("0") for digits in fractions):
+        width = 0
+
+    def key(path: Path) -> tuple[Any, ...]:
+        stem = FRACTION.sub(lambda match: "." + match[1].ljust(width, "0"), path.stem)
+        return path.parent.parts, stem, path.suffix
+
+    return natsorted(paths, key)
+
+
+def name_files(paths: Sequence[Path], folder: Path) -> str:
+    """A short list for a message, which shows the first few files of every suffix."""
+    by_suffix = defaultdict(list)
+    for path in paths:
+        by_suffix[path.suffix.lower()].append(path.relative_to(folder).as_posix())
+    return ", ".join(
+        ", ".join(names[:NAMES_SHOWN])
+        + f" and {len(names) - NAMES_SHOWN} more {suffix or 'such'} files"
+        * bool(names[NAMES_SHOWN:])
+        for suffix, names in by_suffix.items()
+    )
 
 
 def read_bytes(path: Path, most: int) -> bytes:
@@ -46,7 +91,11 @@ def read_json(path: Path) -> Any:
     content = read_bytes(path, MAX_TEXT_BYTES)
     try:
         return json.loads(content)
-    except (ValueError, RecursionError) as error:
+    except UnicodeDecodeError as error:
+        raise SurehandError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except RecursionError as error:
+        raise SurehandError(f"{path} is nested too deeply, past about 1,000 levels.") from error
+    except ValueError as error:
         raise SurehandError(f"{path} is not valid JSON ({error}). Export it again.") from error
 
 
@@ -90,18 +139,28 @@ def write_text(path: Path, text: str) -> None:
 
 
 @contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Names `path` in the system's errors, since a full disk does not say which file it was."""
+    try:
+        yield
+    except OSError as error:
+        if str(error).startswith(f"{path} could not"):
+            raise
+        raise OSError(f"{path} could not be written: {error.strerror or error}.") from error
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch path that takes the place of `path` once the block has ended well."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     # It is short, since the name of `path` may be as long as the system allows.
     draft = path.with_name(f".{os.urandom(6).hex()}{path.suffix[:16]}")
-    try:
-        yield draft
-        draft.replace(path)
-    except OSError as error:  # a full disk does not say which file it was
-        raise OSError(f"{path} could not be written: {error.strerror or error}.") from error
-    finally:
-        draft.unlink(missing_ok=True)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def replace_folder(draft: Path, out: Path, outdated: Sequence[str] = ()) -> None:
