@@ -33,9 +33,9 @@ class BagWriter:
     def make(self, name, *fields):
         return self.store.types[name.replace("/", "/msg/")](*fields)
 
-    def header(self, stamp):
+    def header(self, stamp, frame="camera"):
         time = self.make("builtin_interfaces/Time", *divmod(round(stamp * 1e9), 10**9))
-        return self.make("std_msgs/Header", *[0] * self.ros1, time, "camera")
+        return self.make("std_msgs/Header", *[0] * self.ros1, time, frame)
 
     def write(self, topic, message, time):
         kind = message.__msgtype__
@@ -44,9 +44,9 @@ class BagWriter:
         encode = self.store.serialize_ros1 if self.ros1 else self.store.serialize_cdr
         self.writer.write(self.connections[topic], round(time * 1e9), encode(message, kind))
 
-    def image(self, topic, pixels, stamp, encoding="rgb8", time=None):
+    def image(self, topic, pixels, stamp, encoding="rgb8", time=None, frame="camera"):
         layout = (*pixels.shape[:2], encoding, 0, pixels[0].nbytes, pixels.view("u1").ravel())
-        message = self.make("sensor_msgs/Image", self.header(stamp), *layout)
+        message = self.make("sensor_msgs/Image", self.header(stamp, frame), *layout)
         self.write(topic, message, stamp if time is None else time)
 
     def speed(self, topic, velocity, stamp, time=None):
@@ -57,8 +57,9 @@ class BagWriter:
             message = self.make("geometry_msgs/TwistStamped", self.header(stamp), message)
         self.write(topic, message, stamp if time is None else time)
 
-    def camera_info(self, topic, fx, fy, cx, cy, stamp):
+    def camera_info(self, topic, fx, fy, cx, cy, stamp, k1=0.0, size=(4, 6), binning=0):
         k = np.array([fx, 0, cx, 0, fy, cy, 0, 0, 1.0])
         region = self.make("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
-        fields = (4, 6, "", np.zeros(5), k, np.zeros(9), np.zeros(12), 0, 0, region)
+        fields = (*size, "", np.array([k1, 0, 0, 0, 0]), k, np.zeros(9), np.zeros(12))
+        fields += (binning, binning, region)
         self.write(topic, self.make("sensor_msgs/CameraInfo", self.header(stamp), *fields), stamp)

@@ -151,6 +151,22 @@ def test_a_vendors_topics_are_told_apart(tmp_path, caplog):
     assert second.depth is None and "1 frames have no depth" in caplog.text
 
 
+def test_distortion_binning_and_the_depths_frame_reach_the_grasps(tmp_path):
+    with BagWriter(tmp_path / "run", "mcap") as bag:
+        bag.image("/camera/image_raw", CARD, 1)
+        bag.camera_info("/camera/camera_info", 120, 120, 64, 48, 1, -0.3, (96, 128), binning=2)
+        bag.camera_info("/wrong/camera_info", 120, 120, 64, 48, 1, size=(96, 128))
+        for topic, frame in (("/aligned", "camera"), ("/depth", "depth_optical")):
+            bag.image(topic, np.ones((48, 64), "f4"), 1, "32FC1", frame=frame)
+    [frame] = open_source(bag.path, Topics(depth="/aligned"))
+    assert (frame.intrinsics.fx, frame.intrinsics.cx) == (60, 32)
+    assert frame.intrinsics.distortion[0] == -0.3
+    with pytest.raises(SurehandError, match="optical frame depth_optical"):
+        open_source(bag.path, Topics(depth="/depth"))
+    with pytest.raises(SurehandError, match="is for 128x96 pixels"):
+        open_source(bag.path, Topics(depth="/aligned", camera_info="/wrong/camera_info"))
+
+
 @pytest.mark.parametrize("padding", [0, 8])
 @pytest.mark.parametrize("encoding", ["nv12", "NV21", "nv24", "i420"])
 def test_planar_colour_is_decoded(encoding, padding):

@@ -100,7 +100,7 @@ def read_ahead(
 
 
 def _photos(folder: Path, named: set[Path]) -> list[Path]:
-    photos, videos, others = [], [], []
+    photos, videos, others = list[Path](), list[Path](), list[Path]()
     for path in files_under(folder):
         if is_photo(path):
             photos.append(path)

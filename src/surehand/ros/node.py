@@ -29,6 +29,7 @@ from surehand.sources.videos import Newest
 from surehand.streaming.health import MAX_AGE
 from surehand.streaming.overlay import overlay
 from surehand.streaming.watcher import Report
+from surehand.structures.camera import Intrinsics
 from surehand.utils.arrays import Pixels
 
 IMAGE_TOPICS: dict[str, Callable[[Pixels, Report], Any]] = {
@@ -112,7 +113,9 @@ class WatchNode:
         # A camera that shared the clock and then falls far behind is stale, not on another clock.
         self._shares_clock |= abs(age) < OTHER_CLOCK
         age = age if self._shares_clock and stamp else time.monotonic() - arrival
-        intrinsics = self._camera and ros_images.to_intrinsics(self._camera, rgb.shape[:2])
+        intrinsics = self._camera and Intrinsics.from_camera_info(
+            self._camera, rgb.shape, self.settings.image_topic
+        )
         depth = self._depth_at(stamp or 0) if intrinsics else None
         report = self.watcher.update(rgb, stamp or arrival, *speeds, depth, intrinsics, age)
         self._publish_advice(report, report.reason, header)

@@ -22,6 +22,7 @@ from surehand.sources.motion_log import (
 )
 from surehand.sources.ros_images import seconds
 from surehand.sources.video_topics import decoded_packets
+from surehand.structures.camera import Intrinsics, check_same_frame
 from surehand.utils.levels import Levels
 
 log = logging.getLogger(__name__)
@@ -120,13 +121,13 @@ class Bag:
                 tally["skipped"], causes["skipped"] = tally["skipped"] + 1, str(error)
                 continue
             depth = intrinsics = None
-            if info := infos.latest(stamp, arrival):
-                intrinsics = ros_images.to_intrinsics(info, rgb.shape[:2])
-            if intrinsics and (nearest := depths.nearest(stamp, arrival)):
-                try:
-                    depth = ros_images.to_depth(nearest, self.depth_topic)
-                except SurehandError as error:
-                    causes["no depth"] = str(error)
+            try:
+                if info := infos.latest(stamp, arrival):
+                    intrinsics = Intrinsics.from_camera_info(info, rgb.shape, self.image_topic)
+                    if nearest := depths.nearest(stamp, arrival):
+                        depth = ros_images.to_depth(nearest, self.depth_topic)
+            except SurehandError as error:
+                causes["no depth"] = str(error)
             speeds = self.motion.speeds_at(stamp, arrival) if self.motion else (None, None)
             tally.update({"read": 1, "no speed": speeds[0] is None, "no depth": depth is None})
             time = arrival if stamp is None else stamp
@@ -169,8 +170,14 @@ class Bag:
         return levels
 
     def _check_depth(self) -> None:
-        for depth, _ in self._first(self.depth_topic):
-            ros_images.to_depth(depth, self.depth_topic)
+        """Refuses at once what would leave every frame without poses."""
+        firsts = (self._opening[:1], self._first(self.depth_topic), self._first(self.info_topic))
+        for (image, _), (depth, _), (info, _) in zip(*firsts, strict=False):
+            size = ros_images.to_depth(depth, self.depth_topic).shape
+            check_same_frame(image, depth)
+            with suppress(SurehandError):  # it is reported when its turn comes
+                size = ros_images.to_rgb(image, self.image_topic).shape
+            Intrinsics.from_camera_info(info, size, self.image_topic)
 
     def _first(self, topic: str, count: int = 1) -> list[Timed]:
         return list(islice(self._storage.messages(topic), count))

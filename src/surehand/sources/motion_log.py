@@ -56,7 +56,8 @@ class MotionLog:
     """Many sources of odometry leave the twist at zero. There, the speed comes from the poses."""
 
     def __init__(self, readings: Iterable[Reading]) -> None:
-        table = np.fromiter(((*each[:4], *each.pose) for each in readings), np.dtype((float, 11)))
+        rows = ((*reading[:4], *reading.pose) for reading in readings)
+        table: Any = np.fromiter(rows, np.dtype((float, 11)))
         table = table[np.argsort(table[:, 1], kind="stable")]
         self.stamped = bool(table[:, 0].any())
         speeds, has_pose = table[:, 2:4], np.isfinite(table[:, 4:]).all(1)

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from surehand.errors import SurehandError, briefly, needs_extra
 from surehand.sources.depth_codecs import decode_depth
-from surehand.structures.camera import Intrinsics
 from surehand.utils.arrays import Pixels
 from surehand.utils.images import MAX_PIXELS, decode_image, depth_array, read_image
 from surehand.utils.levels import Levels
@@ -154,18 +153,6 @@ def to_depth(message: Any, topic: str) -> NDArray[Any]:
             "Choose a topic with 16UC1, mono16 or 32FC1."
         )
     return depth_array(_unpacked(message, kind, 1, topic)[..., 0], topic)
-
-
-def to_intrinsics(info: Any, image_size: tuple[int, ...]) -> Intrinsics:
-    """From a CameraInfo: the rectified image's projection if it has one, else its camera matrix."""
-    if info.width and (info.height, info.width) != image_size:
-        raise SurehandError(
-            f"The camera info is for {info.width}x{info.height} pixels, and the image has "
-            f"{image_size[1]}x{image_size[0]}. Choose the camera info of that image."
-        )
-    k, p = (info.k, info.p) if hasattr(info, "k") else (info.K, info.P)  # ROS 1 has capitals
-    values = [p[i] for i in (0, 5, 2, 6)] if p[0] > 0 else [k[i] for i in (0, 4, 2, 5)]
-    return Intrinsics(*map(float, values))
 
 
 def _is_compressed(message: Any) -> bool:

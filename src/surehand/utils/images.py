@@ -142,7 +142,7 @@ def images_under(folder: Path, by_number: bool = False) -> list[Path]:
 
 def photos_under(folder: Path, by_number: bool = False) -> list[Path]:
     """The same, for a folder that should hold only photos: a warning names the other files."""
-    photos, others = [], []
+    photos, others = list[Path](), list[Path]()
     for path in files_under(folder):
         (photos if is_photo(path) else others).append(path)
     report_passed_over(folder, others)
