@@ -1,0 +1,1 @@
+"""Teaching a model new objects from a few labelled photos, with frozen foundation models."""
