@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 import cv2
+import numpy as np
 
 from surehand.errors import SurehandError
 from surehand.sources.frames import Frame, report_damage
@@ -99,8 +100,11 @@ class Video:
                 f"{path} has no frame that OpenCV {cv2.__version__} can decode. Either it is "
                 f"damaged, or its codec ({codec}) needs another OpenCV: AV1 needs 5.1."
             )
-        if cv2.__version__.startswith(GARBLES_INTERLACED):
-            _check_conversion(path)
+        if cv2.__version__.startswith(GARBLES_INTERLACED) and not _converts_colours(path):
+            raise SurehandError(
+                f"{path} comes out black or as noise, as interlaced video does in OpenCV "
+                f"{cv2.__version__}. Install opencv-python-headless 5.1 or later, or 4.12."
+            )
 
     def frames(self, interval: float = 0.0) -> Generator[Frame, None, None]:
         """Every frame, or the first of each `interval` seconds. Damage is reported at the end."""
@@ -151,24 +155,28 @@ def _capture(path: Path) -> cv2.VideoCapture:
     return capture
 
 
-def _check_conversion(path: Path) -> None:
-    """Compares the first frame that has any contrast with its plane of brightness."""
+def _converts_colours(path: Path) -> bool:
+    """Where it fails, OpenCV hands back memory that it never wrote: all zeros, or anything.
+
+    So the first frame that is not black must agree with its own plane of brightness.
+    """
     colour, plane = _capture(path), _capture(path)
     plane.set(cv2.CAP_PROP_CONVERT_RGB, 0)
     if int(plane.get(cv2.CAP_PROP_CODEC_PIXEL_FORMAT)) not in EIGHT_BIT_PLANES:
-        return
+        return True
     for _ in range(100):
         (_, bgr), (_, brightness) = colour.read(), plane.read()
-        if bgr is None or brightness is None or brightness.shape != bgr.shape[:2]:
-            return
-        if brightness.std() > 4:
+        if bgr is None or brightness is None:
+            break
+        if brightness.mean() > 8:
             grey = cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY)
-            if cv2.absdiff(grey, brightness).mean() < 22:  # video keeps brightness within 16..235
-                return
-            raise SurehandError(
-                f"{path} is interlaced, which OpenCV {cv2.__version__} turns into noise. "
-                "Install opencv-python-headless 5.1 or later, or 4.12."
+            # Video keeps its brightness within 16..235, or else within 0..255.
+            gaps = (
+                abs(np.clip(g, 0, 255) - grey)
+                for g in ((brightness - 16.0) * 255 / 219, brightness * 1.0)
             )
+            return bool(min(np.quantile(gap, 0.75) for gap in gaps) < 16)
+    return False
 
 
 class Camera:
