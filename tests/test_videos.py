@@ -48,6 +48,18 @@ def test_a_video_is_read_whole_or_up_to_its_damage(tmp_path, name, caplog):
     assert 17 <= count <= 21 and f"stopped after frame {count}" in caplog.text
 
 
+def test_a_copy_that_ends_in_zeros_is_called_damaged(tmp_path, caplog):
+    path = write_video(tmp_path / "clip.mkv", "MJPG")
+    size = path.stat().st_size
+    path.write_bytes(path.read_bytes()[: size // 2].ljust(size, b"\0"))
+    assert len(list(open_source(path))) < 22 and "should have 40 frames" in caplog.text
+
+
+def test_a_name_that_would_crash_opencv_is_refused(tmp_path):
+    with pytest.raises(SurehandError, match="not UTF-8"):
+        open_source(shutil.copy(MEDIA / "trimmed.mp4", tmp_path / "caf\udce9.mp4"))
+
+
 def test_frames_after_a_damaged_stretch_are_still_read(tmp_path, caplog):
     path = write_video(tmp_path / "clip.mov", "MJPG")
     content = bytearray(path.read_bytes())

@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -65,26 +66,26 @@ class Batch:
         ):
             raise SurehandError("--depth belongs to one image. Give that image alone.")
         doubts: dict[str, float] = {}
-        with sole_writer(out), interruptions() as stops:
-            folder = SegmentFolder(out, files)
-            try:
-                with closing(read_ahead(files, interval, exif)) as items:
-                    for item in items:
-                        try:
-                            if isinstance(item, SurehandError):
-                                raise item
-                            if isinstance(item, InputFile):
-                                folder.finish(item)
-                            elif stops:
-                                break
-                            else:
-                                name = f"{item.file.path}{item.fragment}"
-                                doubts[name] = self._segment(item, name, folder)
-                        except SurehandError as error:
-                            log.error("surehand: %s", error)
-                            failures += 1
-            finally:
-                folder.save()
+        with (
+            sole_writer(out),
+            interruptions() as stops,
+            SegmentFolder(out, files) as folder,
+            closing(read_ahead(files, interval, exif)) as items,
+        ):
+            for item in items:
+                try:
+                    if isinstance(item, SurehandError):
+                        raise item
+                    if isinstance(item, InputFile):
+                        folder.finish(item)
+                    elif stops:
+                        break
+                    else:
+                        name = f"{item.file.path}{item.fragment}"
+                        doubts[name] = self._segment(item, name, folder)
+                except SurehandError as error:
+                    log.error("surehand: %s", error)
+                    failures += 1
         if self.most_uncertain:
             for name in sorted(doubts, key=doubts.__getitem__, reverse=True):
                 show(f"{doubts[name]:.4f}\t{name}")
@@ -102,9 +103,7 @@ class Batch:
         counts = ", ".join(f"{count} {kind}" for kind, count in Counter(seen.names).items())
         line = f"{name}: {counts or 'no parts'}"
         if self.pictures:
-            stem = folder.stem(image)
-            folder.save_picture(draw(image.rgb, seen, grasps), image, stem)
-            line += f" -> {folder.picture_path(stem)}"
+            line += f" -> {folder.save_picture(partial(draw, image.rgb, seen, grasps), image)}"
         category_ids = self.model.config.category_ids
         folder.add(image, result_entries(seen, grasps, image_id, file_name, category_ids))
         if self.labelme:

@@ -5,7 +5,9 @@ import logging
 import os
 import shutil
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -23,13 +25,14 @@ from surehand.visualization.picture import save_picture
 log = logging.getLogger(__name__)
 
 RESULTS = Kind("list of results", rb"\s*\[\s*[{\]]")  # then every entry is looked at
+PAINTERS = 3  # threads
 MIN_SAVE_GAP = 10.0  # seconds of work that a power cut may lose
 
 Entry = dict[str, Any]
 
 
 class SegmentFolder:
-    """`results.json`, a picture for each image, and labelme drafts.
+    """`results.json`, a picture for each image, and labelme drafts. Use it in a `with` block.
 
     An image is known by its file's absolute path, and its page or time. Entries, pictures and
     drafts all say which image they are of, so the folder needs no index of its own.
@@ -60,6 +63,15 @@ class SegmentFolder:
         self._owners: dict[str, str | None] = {}  # by stem
         self._next_save, self._has_changes = time.monotonic() + MIN_SAVE_GAP, False
         self._set_aside({file.name for file in files})
+
+    def __enter__(self) -> "SegmentFolder":
+        self._painters, self._painting = ThreadPoolExecutor(PAINTERS), deque[Future[None]]()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._painters:
+            self.save()
+            self._wait_for_pictures(0)
 
     def identify(self, image: InputImage) -> tuple[int, str]:
         """Its `image_id` and `file_name`: those that it had before, or else unused ones."""
@@ -110,8 +122,13 @@ class SegmentFolder:
                 break
         return stem
 
-    def save_picture(self, picture: Image.Image, image: InputImage, stem: str) -> None:
-        save_picture(picture, self.picture_path(stem), quote(os.fsencode(_key(image))))
+    def save_picture(self, draw: Callable[[], Image.Image], image: InputImage) -> Path:
+        """Draws and compresses it on another thread, since that takes longer than segmenting."""
+        path, source = self.picture_path(self.stem(image)), quote(os.fsencode(_key(image)))
+        check_output(path, PICTURE)
+        self._wait_for_pictures(PAINTERS)
+        self._painting.append(self._painters.submit(lambda: save_picture(draw(), path, source)))
+        return path
 
     def save_draft(self, content: Entry, image: InputImage, stem: str) -> None:
         write_json(self.draft_path(stem), content | {"source": _key(image)})
@@ -121,6 +138,10 @@ class SegmentFolder:
 
     def draft_path(self, stem: str) -> Path:
         return self.out / "labelme" / f"{stem}.json"
+
+    def _wait_for_pictures(self, until: int) -> None:
+        while len(self._painting) > until:
+            self._painting.popleft().result()
 
     def _owner(self, stem: str) -> str | None:
         """The image whose picture or draft has this name, "?" if that is unknown, or None."""

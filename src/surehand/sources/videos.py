@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import threading
 import time
 from collections.abc import Generator
@@ -78,6 +79,8 @@ class Video:
         try:
             with path.open("rb") as file:
                 self._start = file.read(128)
+                file.seek(max(file.seek(0, os.SEEK_END) - 1024, 0))
+                self._ends_blank = not any(file.read())  # as an interrupted copy may leave it
         except OSError as error:
             raise SurehandError(f"{path}: {error.strerror}. Check the path.") from error
         self.path, self._capture = path, _capture(path)
@@ -139,6 +142,8 @@ class Video:
     def _ends_early(self, count: int, last: float) -> bool:
         """The stated count proves nothing alone: it may be a guess from the length of the sound."""
         too_few = max(count, last * self.fps + 1) < self.frame_count - 1.5
+        if too_few and self._ends_blank:
+            return True
         if self._is_mp4:
             return mp4.is_cut_short(self.path) or (too_few and self._seconds is not None)
         if (segment := self._start.find(MATROSKA_SEGMENT)) > 0:
@@ -150,7 +155,10 @@ class Video:
 
 
 def _capture(path: Path) -> cv2.VideoCapture:
-    capture = cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG)
+    address = str(path.resolve())
+    if address.encode(errors="ignore").decode() != address:  # it would crash OpenCV
+        raise SurehandError(f"{path} has a path that is not UTF-8. Rename it.")
+    capture = cv2.VideoCapture(address, cv2.CAP_FFMPEG)
     capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # OpenCV 4.11 does not turn it unless asked
     return capture
 
