@@ -2,10 +2,11 @@ PYTHON ?= python3
 # The demo has an environment of its own, which shows that a plain install needs no torch.
 PLAIN := .venv-plain
 FULL := .venv
+LOWEST := .venv-lowest
 
 BUNDLED := src/surehand/bundled
 
-.PHONY: demo test bundled
+.PHONY: demo test test-lowest docs bundled
 
 demo: $(PLAIN)/.installed
 	$(PLAIN)/bin/surehand demo
@@ -16,6 +17,14 @@ test: $(FULL)/.installed
 	$(FULL)/bin/lint-imports
 	$(FULL)/bin/mypy
 	$(FULL)/bin/pytest
+
+# The tests that need no torch, on the oldest release of each dependency that pyproject.toml allows.
+NEED_TORCH := tests/test_rcnn.py tests/test_training.py tests/test_stored.py tests/test_ros.py
+test-lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/pytest $(addprefix --ignore=,$(NEED_TORCH))
+
+docs: $(FULL)/.installed
+	$(FULL)/bin/mkdocs build --strict
 
 # What depends on the bundled weights: make bundled DATA=the-folder-with-tools-and-backgrounds
 bundled: $(FULL)/.installed
@@ -33,6 +42,13 @@ $(PLAIN)/.installed: pyproject.toml
 
 $(FULL)/.installed: pyproject.toml constraints.txt tests/ros-requirements.txt
 	$(PYTHON) -m venv $(FULL)
-	$(FULL)/bin/pip install --quiet --constraint constraints.txt --editable ".[train,bags,dev]" \
+	$(FULL)/bin/pip install --quiet --constraint constraints.txt --editable ".[train,bags,dev,docs]" \
 		--requirement tests/ros-requirements.txt
+	touch $@
+
+$(LOWEST)/.installed: pyproject.toml | $(FULL)/.installed
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(FULL)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct \
+		--only-binary :all: --no-binary surehand \
+		--editable ".[bags]" "hypothesis>=6.100" "pytest>=8"
 	touch $@

@@ -1,12 +1,24 @@
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 import surehand
 from surehand.cli import main
 from surehand.datasets.scenes import draw_scene, write_scenes
 
 SHARED = Path(__file__).parents[2] / "shared"
+
+# The same cases on every run and machine, and no verdict that depends on the clock.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
@@ -56,3 +68,26 @@ def cli(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def example_folder(code, tmp_path, monkeypatch):
+    """An empty working folder for the example `code`, in which torchvision downloads nothing."""
+    if "torch" in code or "train(" in code:
+        torch = pytest.importorskip("torch")
+        from torchvision.models import detection
+
+        stock = detection.maskrcnn_resnet50_fpn
+
+        def small_and_sure(weights):
+            """The stock network with random weights that lean to class 1."""
+            torch.manual_seed(0)
+            sizes = {"min_size": 96, "rpn_post_nms_top_n_test": 3, "num_classes": 2}
+            network = stock(weights=None, weights_backbone=None, **sizes)
+            network.roi_heads.box_predictor.cls_score.bias.data[1] = 20
+            network.roi_heads.mask_predictor.mask_fcn_logits.bias.data[1] = 5
+            return network
+
+        monkeypatch.setattr(detection, "maskrcnn_resnet50_fpn", small_and_sure)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
