@@ -1,8 +1,7 @@
-import json
-
 import cv2
 import numpy as np
 import pytest
+from label_files import SIZE, TRIANGLE, blank, coco_content, only_photo, write
 from PIL import Image
 from scipy.io import savemat
 
@@ -10,38 +9,9 @@ import surehand
 from surehand import SurehandError
 from surehand.datasets import describe, label_maps, read_dataset
 from surehand.datasets.augmentation import Augmenter
-from surehand.datasets.coco import segmentation_rle
 from surehand.datasets.photos import decode_mask, encode_mask
+from surehand.datasets.polygons import segmentation_rle
 from surehand.evaluation.results_file import as_labelme
-
-SIZE = (40, 60)
-TRIANGLE = [5, 5, 30, 5, 5, 30]
-
-
-def write(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if isinstance(content, np.ndarray):
-        Image.fromarray(content).save(path, quality=95)
-    else:
-        path.write_text(content if isinstance(content, str) else json.dumps(content))
-
-
-def blank(path):
-    write(path, np.zeros((*SIZE, 3), np.uint8))
-
-
-def coco_content(annotations, file_name="a.jpg", size=SIZE):
-    return {
-        "images": [{"id": 1, "file_name": file_name, "height": size[0], "width": size[1]}],
-        "categories": [
-            {"id": 0, "name": "tools"},
-            {"id": 7, "name": "grasp"},
-            {"id": 90, "name": "pound"},
-        ],
-        "annotations": [
-            {"id": 11 + n, "image_id": 1, "category_id": 7} | a for n, a in enumerate(annotations)
-        ],
-    }
 
 
 def coco(folder, *annotations):
@@ -64,11 +34,6 @@ def labelme(folder, *shapes):
     blank(folder / "images/a.jpg")
     write(folder / "labels/a.json", {"imagePath": "..\\images\\a.jpg", "shapes": list(shapes)})
     return read_dataset(folder)
-
-
-def only_photo(data):
-    (photo,) = data.for_scoring()[1]
-    return photo
 
 
 def test_all_five_formats_give_the_same_score(model, scene, tmp_path):
@@ -186,7 +151,7 @@ def test_a_size_mismatch_names_the_image_and_suggests_exif(tmp_path):
     exif = Image.Exif()
     exif[274] = 6
     Image.new("RGB", SIZE[::-1]).save(tmp_path / "a.jpg", exif=exif)
-    with pytest.raises(SurehandError, match=r"a\.jpg is 40x60.*60x40.*--ignore-exif"):
+    with pytest.raises(SurehandError, match=r"a\.jpg is 40x60.*60x40.*exif=False"):
         read_dataset(tmp_path)
     assert only_photo(read_dataset(tmp_path, exif=False)).pixels().shape == (*SIZE, 3)
 

@@ -42,9 +42,8 @@ def evaluate(
         edge: How weighted F pads the image.
         no_baseline: Skip the comparison with dropout off, which takes half of the time.
     """
-    from surehand.datasets.formats import skip_notes
     from surehand.evaluation.loop import evaluate_results
-    from surehand.evaluation.results_file import read_results
+    from surehand.evaluation.results_reader import read_results
     from surehand.utils.distributed import rank
     from surehand.utils.outputs import PAGE, check_output
     from surehand.visualization.evaluation_tables import evaluation_tables
@@ -54,10 +53,9 @@ def evaluate(
     if report:
         check_output(report, PAGE)
     dataset = surehand.read_dataset(data, exif=not ignore_exif)
-    for note in skip_notes(dataset):
-        log.warning("%s", note)
     if results:
         found = read_results(results, dataset)
+        dataset = found.data
         subject, evaluation = results.name, evaluate_results(found, dataset, edge)
     else:
         segmenter = surehand.load(model)

@@ -45,4 +45,4 @@ def with_flags(message: str, flags: Collection[str]) -> str:
         name = "--" + argument[2].replace("_", "-") + "-topic" * bool(argument[1])
         return name if name in flags else argument[0]
 
-    return ARGUMENT.sub(flag, message)
+    return ARGUMENT.sub(flag, message.replace("`exif=False`", "--ignore-exif"))

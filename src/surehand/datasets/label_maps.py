@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,8 +14,9 @@ import numpy as np
 from platformdirs import user_cache_path
 from tqdm import tqdm
 
-from surehand.datasets.collector import Collector
-from surehand.datasets.photos import encode_mask
+from surehand.datasets.collector import MAX_PARTS, Collector, Label, check_limit
+from surehand.datasets.photos import Rle, encode_window
+from surehand.datasets.splits import SplitHint, Strength
 from surehand.errors import SurehandError, reading
 from surehand.utils.arrays import Floats, Ints
 from surehand.utils.distributed import rank
@@ -74,7 +76,7 @@ def read_iit_aff(files: list[Path], collector: Collector) -> bool:
         )
         for stem in sorted({*labels, *images, *splits})
     ]
-    collect_label_maps(entries, _parse_iit_aff, IIT_AFF_CLASSES, collector)
+    collect_label_maps("IIT-AFF", entries, _parse_iit_aff, IIT_AFF_CLASSES, collector)
     return True
 
 
@@ -95,9 +97,11 @@ def _parse_iit_aff(path: Path) -> Floats:
 
 def read_umd(files: list[Path], collector: Collector) -> bool:
     """UMD (Myers et al. 2015): turntable frames, each with a MATLAB label map."""
-    labels = [file for file in files if file.name.endswith("_label.mat")]
-    if not labels:
+    if not any(file.name.endswith("_label.mat") for file in files):
         return False
+    photos = (file for file in files if file.name.endswith("_rgb.jpg"))
+    labels = {file.with_name(file.name.replace("_rgb.jpg", "_label.mat")) for file in photos}
+    labels.update(file for file in files if file.name.endswith("_label.mat"))
     lists = [
         f for name in ("category_split.txt", "novel_split.txt") for f in files if f.name == name
     ]
@@ -108,11 +112,11 @@ def read_umd(files: list[Path], collector: Collector) -> bool:
             raise SurehandError(f"{lists[0]}, line {number}: expected 1 or 2, then a tool's name.")
         splits[words[1]] = UMD_SPLITS[words[0]]
     entries = []
-    for file in labels:
+    for file in sorted(labels):
         frame = file.name.removesuffix("_label.mat")
         tool = frame.rpartition("_")[0]  # the frames of one tool look alike, so they are a group
         entries.append((splits.get(tool), file.with_name(f"{frame}_rgb.jpg"), file, tool))
-    collect_label_maps(entries, _parse_umd, UMD_CLASSES, collector)
+    collect_label_maps("UMD", entries, _parse_umd, UMD_CLASSES, collector)
     return True
 
 
@@ -121,27 +125,29 @@ def _parse_umd(path: Path) -> Ints:
 
     try:
         return loadmat(path, variable_names=["gt_label"])["gt_label"]
-    except (matlab.MatReadError, NotImplementedError, OSError) as error:
+    except (matlab.MatReadError, NotImplementedError, OSError, zlib.error) as error:
         raise ValueError(f"not a MATLAB file of version 7 or earlier ({error})") from error
 
 
 def collect_label_maps(
+    format: str,
     entries: Sequence[tuple[str | None, Path, Path, str | None]],
     parse: Callable[[Path], Ints | Floats],
     class_names: Sequence[str],
     collector: Collector,
 ) -> None:
     """Adds each (split, image, label file, group). `class_names` are those of 1, 2, and so on."""
-    for label, name in enumerate(class_names, 1):
-        collector.declare(name, label)
+    names = dict(enumerate(class_names, 1))
+    collector.begin(format, names)
     for split, image, labels, group in tqdm(entries, "Reading labels", delay=2, disable=rank() > 0):
         if not labels.is_file():
             collector.skipped.append(f"{labels}: the label file is missing")
             continue
         pieces = _cached_pieces(labels, parse, len(class_names))
         if photo := collector.photo(image, (pieces["size"][0], pieces["size"][1])):
-            parts = [(class_names[label - 1], rle, str(labels)) for label, rle in pieces["parts"]]
-            collector.add(split, replace(photo, group=group), parts)
+            parts = [Label(names[k], rle, str(labels), k) for k, rle in pieces["parts"]]
+            hint = SplitHint(split, Strength.ALONE if split else Strength.NONE)
+            collector.add(replace(photo, group=group, categories=names), parts, labels, hint)
 
 
 def _cached_pieces(
@@ -168,8 +174,13 @@ def _pieces(label_map: Ints | Floats, classes: int) -> dict[str, Any]:
     if unknown := [label for label in labels.tolist() if label not in range(classes + 1)]:
         row = np.argwhere(np.isin(label_map, unknown) | (label_map != label_map))[0, 0] + 1
         raise ValueError(f"unknown classes {unknown[:10]} from line {row}; they go up to {classes}")
-    parts = []
+    parts: list[tuple[int, Rle]] = []
+    size = (label_map.shape[0], label_map.shape[1])
     for label in labels[labels > 0]:
-        count, pieces = cv2.connectedComponents((label_map == label).astype(np.uint8, order="C"))
-        parts += [(int(label), encode_mask(pieces == piece)) for piece in range(1, count)]
-    return {"size": label_map.shape, "parts": parts}
+        binary = (label_map == label).astype(np.uint8, order="C")
+        count, pieces, boxes, _ = cv2.connectedComponentsWithStats(binary)
+        check_limit(len(parts) + count - 1, MAX_PARTS, "separate pieces")
+        for piece, (x, y, width, height, _) in enumerate(boxes[1:].tolist(), 1):
+            region = slice(y, y + height), slice(x, x + width)
+            parts.append((int(label), encode_window(pieces[region] == piece, region, size)))
+    return {"size": size, "parts": parts}

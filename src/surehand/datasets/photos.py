@@ -1,7 +1,10 @@
 """What every data format is read into."""
 
+import base64
 import hashlib
+import io
 import random
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +15,8 @@ from pycocotools import mask as coco_mask
 from surehand.errors import SurehandError
 from surehand.structures.boxes import Region
 from surehand.utils.arrays import Bools, Ints, Pixels
-from surehand.utils.images import read_image
+from surehand.utils.files import read_json
+from surehand.utils.images import decode_image, read_image
 
 Rle = dict[str, Any]  # COCO run-length code: {"size": [height, width], "counts": str}
 
@@ -31,7 +35,11 @@ def encode_window(mask: Bools, region: Region, size: tuple[int, int]) -> Rle:
     )
     # A run that ends one column and starts the next is one run.
     edges = changes[(repeats == 1) & (changes < size[0] * size[1])]
-    runs = np.diff(edges, prepend=0, append=size[0] * size[1]).tolist()
+    return encode_runs(np.diff(edges, prepend=0, append=size[0] * size[1]).tolist(), size)
+
+
+def encode_runs(runs: list[int], size: tuple[int, int]) -> Rle:
+    """From run lengths down the columns, which start with a run outside the mask."""
     return as_text(coco_mask.frPyObjects({"size": size, "counts": runs}, *size))
 
 
@@ -44,31 +52,93 @@ def decode_mask(rle: Rle) -> Bools:
     return np.ascontiguousarray(coco_mask.decode(rle)).view(np.bool_)
 
 
+def decode_window(rle: Rle) -> tuple[Region, Bools]:
+    """The rows and columns that a mask spans, and the mask (h, w) there."""
+    x, y, width, height = map(int, coco_mask.toBbox(rle))
+    rows = rle["size"][0]
+    ends = decode_runs(rle["counts"]).cumsum().clip(x * rows, (x + width) * rows)
+    columns = np.repeat(np.arange(len(ends)) % 2 == 1, np.diff(ends, prepend=x * rows))
+    mask = columns.reshape(width, rows)[:, y : y + height].T.copy()
+    return (slice(y, y + height), slice(x, x + width)), mask
+
+
+def decode_runs(counts: str) -> Ints:
+    """A COCO string's run lengths: signed, 5 bits a character, and relative from the fourth on."""
+    codes = np.frombuffer(counts.encode("ascii"), np.uint8).astype(np.int64) - 48
+    last = np.flatnonzero(codes & 32 == 0)  # each number's last character
+    lengths = np.diff(last, prepend=-1)
+    if not len(last) or lengths.sum() != len(codes) or lengths.max() > 7:
+        raise ValueError("its run lengths are not in COCO's code")
+    first = last - lengths + 1
+    shifts = 5 * (np.arange(len(codes)) - first.repeat(lengths))
+    runs = np.add.reduceat((codes & 31) << shifts, first) - ((codes[last] >> 4 & 1) << 5 * lengths)
+    for start in (1, 2):
+        runs[start::2] = runs[start::2].cumsum()
+    return runs
+
+
+def embedded_image(content: Mapping[str, Any]) -> bytes:
+    """The image file that a labelme file holds as base64, with or without a `data:` prefix."""
+    return base64.b64decode(content["imageData"].rpartition(",")[2])
+
+
 @dataclass(frozen=True)
 class Part:
-    label: int  # index into the data set's class names
+    """One labelled instance.
+
+    Attributes:
+        label: An index into the data set's class names.
+        rle: Its mask, run-length encoded as in COCO.
+        object_id: Equal for the parts of one object in a photo, or None if the labels do not say.
+    """
+
+    label: int
     rle: Rle
+    object_id: int | None = None
+
+    def window(self) -> tuple[Region, Bools]:
+        """The rows and columns that the part spans, and its mask (h, w) there."""
+        return decode_window(self.rle)
 
 
 @dataclass(frozen=True, eq=False)
 class LabelledImage:
-    """A labelled image. Its pixels stay on disk, and its masks encoded, until asked for."""
+    """A labelled image. Its pixels stay on disk, and its masks encoded, until asked for.
+
+    Attributes:
+        path: The image file, or the labelme file that holds the only copy of the image.
+        size: Height and width in pixels.
+        parts: Its labelled instances.
+        crowds: Regions that count as neither part nor background.
+        group: Look-alike photos share one, and stay on one side of a split.
+        image_id: Its id in a COCO file.
+        exif: Whether its EXIF tag turns it.
+        categories: The class name for each id that its label file declares.
+    """
 
     path: Path
-    size: tuple[int, int]  # height, width
+    size: tuple[int, int]
     parts: tuple[Part, ...] = ()
-    crowds: tuple[Rle, ...] = ()  # regions that are neither part nor background
-    group: str | None = None  # look-alike photos share one, and stay on one side of a split
+    crowds: tuple[Rle, ...] = ()
+    group: str | None = None
     image_id: int | str | None = None
     exif: bool = True
+    categories: Mapping[int, str] = field(default_factory=dict, repr=False)
 
     def pixels(self) -> Pixels:
+        """(H, W, 3) uint8 RGB."""
+        if self.path.suffix.lower() == ".json":
+            file = io.BytesIO(embedded_image(read_json(self.path)))
+            return decode_image(file, f"{self.path}, imageData", self.exif)
         return read_image(self.path, self.exif)
 
     def masks(self) -> Bools:
-        """(G, H, W), one for each part."""
-        masks = [decode_mask(part.rle) for part in self.parts]
-        return np.array(masks, bool).reshape(len(masks), *self.size)
+        """(G, H, W), one for each part. On large photos, `Part.window` needs far less memory."""
+        masks = np.zeros((len(self.parts), *self.size), bool)
+        for frame, part in zip(masks, self.parts, strict=True):
+            region, mask = part.window()
+            frame[region] = mask
+        return masks
 
     def labels(self) -> Ints:
         return np.array([part.label for part in self.parts], np.int64)
@@ -80,13 +150,27 @@ class LabelledImage:
 
 @dataclass(frozen=True)
 class Dataset:
+    """Labelled photos, as `read_dataset` found them.
+
+    Attributes:
+        root: The folder that was read.
+        format: The name of its format, or of several.
+        class_names: K + 1 names. Index 0 is "background".
+        category_ids: The data's own id for each of the K classes.
+        splits: The photos of any of "train", "validation" and "test".
+        skipped: The labels and photos that were left out, each with the reason.
+        notes: Choices that were made in reading it, and that its owner should know of.
+        unlabelled: The photos in the folder that have no labels.
+    """
+
     root: Path
     format: str
-    class_names: tuple[str, ...]  # index 0 is "background"
-    category_ids: tuple[int, ...]  # the data's own id for each class after the background
-    splits: dict[str, list[LabelledImage]]  # any of "train", "validation" and "test"
-    skipped: list[str] = field(default_factory=list)  # what was left out, and why
-    unused: dict[int, str] = field(default_factory=dict)  # declared classes with no parts, by id
+    class_names: tuple[str, ...]
+    category_ids: tuple[int, ...]
+    splits: dict[str, list[LabelledImage]]
+    skipped: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    unlabelled: list[Path] = field(default_factory=list)
 
     def fingerprint(self) -> str:
         """A short hash of the file names, labels and splits."""
@@ -113,7 +197,15 @@ class Dataset:
         """
         photos = self.splits.get("train", [])
         if not any(photo.parts for photo in photos):
-            raise SurehandError(f"{self.root} has no labelled parts to train on.")
+            cause = ""
+            if any(photo.crowds for photo in photos):
+                cause = " All its masks are regions to ignore. Set iscrowd to 0 on the parts."
+            elif not photos:
+                cause = (
+                    f" All its photos are in the {' and '.join(self.splits)} split. "
+                    "Add a train split, or rename this one."
+                )
+            raise SurehandError(f"{self.root} has no labelled parts to train on.{cause}")
         if own := self.splits.get("validation"):
             spare = validation_share == 0 and self.splits.get("test")
             return (photos + own, []) if spare else (photos, own)

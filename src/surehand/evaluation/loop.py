@@ -12,7 +12,7 @@ from surehand.datasets import Dataset, LabelledImage, read_dataset
 from surehand.errors import SurehandError
 from surehand.evaluation.average_precision import ranked_matches
 from surehand.evaluation.outcomes import match_grasps
-from surehand.evaluation.results_file import Results
+from surehand.evaluation.results_reader import Results
 from surehand.evaluation.scores import SCORE_CLASSES, Evaluation, PhotoScore, score_photo
 from surehand.inference.segmenter import Segmenter
 from surehand.metrics.weighted_fmeasure import Edge

@@ -13,6 +13,7 @@ from surehand.utils.arrays import Floats, Ints
 
 # A grid that would hold more values than this, and more than its masks do, is made coarser.
 MAX_GRID_VALUES = 64_000_000
+MAX_PAIRS = 250_000  # of detections that are compared at once
 
 
 def aligned(
@@ -47,20 +48,32 @@ def _groups(labels: Ints, extents: Floats, areas: Floats) -> Iterator[Ints]:
     Masks with an IoU above a half share over half of the larger. Asking for just a quarter leaves
     room for a cluster's mean to differ from its members.
     """
-    waiting = np.arange(len(labels))
-    while len(waiting):
-        newest, waiting = waiting[:1], waiting[1:]
-        group = [newest]
-        while len(newest) and len(waiting):
-            mine, theirs = areas[newest, None], areas[waiting]
-            most = np.minimum(
-                shared_areas(extents[newest], extents[waiting]), np.minimum(mine, theirs)
-            )
-            near = (most > np.maximum(mine, theirs) / 4) & (labels[newest, None] == labels[waiting])
-            joins = near.any(0)
-            newest, waiting = waiting[joins], waiting[~joins]
-            group.append(newest)
-        yield np.sort(np.concatenate(group))
+    # Sorted by label and then by left edge, a detection's possible neighbours lie in one stretch.
+    widest = float((extents[:, 2] - extents[:, 0]).max())
+    offsets = labels * (float(np.ptp(extents)) + widest + 4)
+    lefts = offsets + extents[:, 0]
+    order = np.argsort(lefts, kind="stable")
+    starts = np.searchsorted(lefts[order], lefts - widest - 1)
+    stops = np.searchsorted(lefts[order], offsets + extents[:, 2] + 1)
+    waiting = np.ones(len(labels), bool)
+    for first in range(len(labels)):
+        if not waiting[first]:
+            continue
+        waiting[first] = False
+        group, done = [first], 0
+        while done < len(group):
+            newest = np.array(group[done : done + max(MAX_PAIRS // len(labels), 1)])
+            done += len(newest)
+            near = order[starts[newest].min() : stops[newest].max()]
+            if len(near := near[waiting[near]]):
+                mine, theirs = areas[newest, None], areas[near]
+                most = np.minimum(
+                    shared_areas(extents[newest], extents[near]), np.minimum(mine, theirs)
+                )
+                joining = near[(most > np.maximum(mine, theirs) / 4).any(0)]
+                waiting[joining] = False
+                group += joining.tolist()
+        yield np.sort(group)
 
 
 def _on_one_grid(pieces: list[DetectionBatch], image_size: tuple[int, int]) -> DetectionBatch:

@@ -2,32 +2,74 @@
 
 import csv
 import io
+import logging
 import math
+import os
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from surehand.errors import SurehandError
 from surehand.utils.arrays import Bools, Floats
 from surehand.utils.files import read_bytes
+from surehand.utils.names import name_key, one_line
+
+log = logging.getLogger(__name__)
 
 MAX_BYTES = 200_000_000
+MAX_COLUMNS = 16_384  # as in Excel
 HEADER_SEARCH = 50  # lines
 SEPARATORS = ",;\t|"
 TRUTHS = dict.fromkeys(("1", "true", "yes", "y", "x", "control", "wahr", "vrai"), True) | (
     dict.fromkeys(("0", "false", "no", "n", "", "falsch", "faux"), False)
 )
-BLANKS = ("", "nan", "na", "n/a", "none", "null", "-")
+BLANKS = frozenset(("", "nan", "na", "n/a", "#n/a", "none", "null", "-"))
+NAME_COLUMNS = ("trial", "group", "scene")  # rows that share a name in these belong together
+TEXT_COLUMNS = (*NAME_COLUMNS, "detector", "file")
+
 # The units that a header may name, each with its size in metres, seconds or radians.
-UNITS = {"": 1, "m": 1, "cm": 0.01, "mm": 0.001, "m/s": 1, "cm/s": 0.01, "km/h": 1 / 3.6}
-UNITS |= {"s": 1, "ms": 0.001, "rad/s": 1, "deg/s": math.pi / 180, "%": 0.01}
-MAYBE_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")  # 1,234 or 1.234
-FRACTION = re.compile(r"[-+]?[\d.,' ]*([.,])\d+(e[-+]?\d+)?", re.IGNORECASE)
+LENGTHS = {"m": 1.0, "cm": 0.01, "mm": 0.001}
+TIMES = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+SPEEDS = {f"{unit}/s": size for unit, size in LENGTHS.items()} | {"m/min": 1 / 60, "km/h": 1 / 3.6}
+UNITS: dict[str, dict[str, float]] = {
+    "distance": LENGTHS,
+    "time": TIMES,
+    "interval": TIMES,
+    "velocity": SPEEDS,
+    "angular_velocity": {"rad/s": 1.0, "deg/s": math.pi / 180, "rpm": math.pi / 30},
+    "pulses": {"count": 1.0, "ticks": 1.0},
+    "brightness": {"0-255": 1.0},
+    "contrast": {"0-255": 1.0},
+}
+SHARES = {"%": 0.01, "0-1": 1.0}  # for every other column
+UNIT_SPELLINGS = {
+    r"[\s^]|^(-|1|a\.u\.)$": "",
+    r"met(er|re)s?": "m",
+    r"sec(ond)?s?": "s",
+    r"degrees?|°": "deg",
+    "\N{GREEK SMALL LETTER MU}": "u",
+    r"^percent$|^pct$": "%",
+    r"\.\.": "-",
+    r"(?<=[md])(_per_|_|p)s$|(?<=deg)(_per_|_)s$|[·*]?s-1$": "/s",
+    r"^km(_|p)?h$": "km/h",
+}
+
+MAYBE_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 or 1.234
+FRACTIONS = {
+    mark: re.compile(
+        rf"^(?!{MAYBE_GROUPED.pattern}$)[-+]?[\d{other}' ]*[{mark}]\d+([eE][-+]?\d+)?%?$", re.M
+    )
+    for mark, other in (".,", ",.")
+}
 
 
 @dataclass(frozen=True)
@@ -47,7 +89,7 @@ class Sheet:
             )
 
     def fault(self, row: int, name: str, problem: str) -> SurehandError:
-        cell = self.columns[name][row]
+        cell = self.columns[name][row][:80]
         return SurehandError(f"{self.path}, row {self.lines[row]}: {name} is {cell!r}, {problem}.")
 
     def check(self, name: str, good: Bools, problem: str) -> None:
@@ -55,30 +97,56 @@ class Sheet:
             raise self.fault(int(good.argmin()), name, problem)
 
     def flags(self, name: str) -> Bools:
-        cells = [re.sub(r"[.,]0+$", "", cell.casefold()) for cell in self.columns[name]]
-        self.check(name, np.array([cell in TRUTHS for cell in cells]), "not 1 or 0, yes or no")
-        return np.array([TRUTHS[cell] for cell in cells])
+        cells = self.columns[name]
+        truths = {x: TRUTHS.get(re.sub(r"[.,]0+$", "", name_key(x)), -1) for x in set(cells)}
+        values = np.array([truths[cell] for cell in cells], np.int8)
+        self.check(name, values >= 0, "not 1 or 0, yes or no")
+        return values == 1
 
     def numbers(self, name: str, optional: bool = False) -> Floats:
         """In metres, seconds and radians. With `optional`, an empty cell is NaN."""
-        if self.units[name] not in UNITS:
-            raise SurehandError(
-                f"{self.path}: {name} is in {self.units[name]}. Use one of {', '.join(UNITS)[2:]}."
-            )
-        values = np.full(len(self.lines), np.nan)
-        for row, cell in enumerate(self.columns[name]):
-            if not (optional and cell.casefold() in BLANKS):
-                values[row] = self._number(row, name)
-        return values
+        scale, cells = self._scale(name), self.columns[name]
+        text = "\n".join(cells)
+        # Nearly every column is plain numbers with the file's own decimal mark, or is blank.
+        for mark, other in (".,", ",."):
+            if other not in text and "_" not in text and self._is_decimal(mark, text):
+                with suppress(ValueError):
+                    plain = text.replace(",", ".").split("\n") if mark == "," else cells
+                    values = np.array([float(cell or "nan") for cell in plain])
+                    if (
+                        len(values) == len(cells)
+                        and ((abs(values) < 1e30) | (optional & np.isnan(values))).all()
+                    ):
+                        return values * scale
+        parsed: dict[str, float] = {}
+        for row, cell in enumerate(cells):
+            if cell not in parsed:
+                blank = optional and cell.casefold() in BLANKS
+                parsed[cell] = math.nan if blank else self._number(row, name, scale)
+        return np.array([parsed[cell] for cell in cells])
 
-    def _number(self, row: int, name: str) -> float:
+    def _scale(self, name: str) -> float:
+        unit, allowed = self.units[name], UNITS.get(name, SHARES)
+        if unit and unit not in allowed:
+            raise SurehandError(
+                f"{self.path}: {name} is in {unit}, which does not fit it or is not known. "
+                f"Use {' or '.join(allowed)}."
+            )
+        return allowed.get(unit, 1.0)
+
+    def _is_decimal(self, mark: str, text: str) -> bool:
+        return mark not in text or self._decimal_marks == {mark}
+
+    def _number(self, row: int, name: str, scale: float) -> float:
         text = re.sub(r"[\s']", "", self.columns[name][row]).replace("\N{MINUS SIGN}", "-")
         digits = text.removesuffix("%")
+        if digits != text and name in UNITS:
+            raise self.fault(row, name, "but it cannot be a percentage")
         mark = max(".,", key=digits.rfind)
         if MAYBE_GROUPED.fullmatch(digits):
-            if "," in self._decimal_marks and "." in self._decimal_marks and mark == ",":
+            if mark == "," and len(self._decimal_marks) != 1:
                 raise self.fault(row, name, "which could be a fraction or thousands. Use 1.5 alone")
-            mark = mark if mark in self._decimal_marks else ".,"[mark == "."]
+            mark = mark if mark in (self._decimal_marks or ".") else ".,"[mark == "."]
         elif digits.count(mark) > 1:
             mark = ".,"[mark == "."]
         group = re.escape(".,"[mark == "."])
@@ -88,70 +156,160 @@ class Sheet:
             value = math.nan
         if not abs(value) < 1e30 or "_" in digits:
             raise self.fault(row, name, "not a number. Correct the cell, or delete the row")
-        return value * UNITS["%" if digits != text else self.units[name]]
+        return value * (scale if digits == text else 0.01)
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
-        """Those of the file's fractions that can be read in only one way, or else a point."""
-        cells = {cell for column in self.columns.values() for cell in column}
-        plain = (cell for cell in cells if not MAYBE_GROUPED.fullmatch(cell))
-        marks = {
-            m[1] for cell in plain if (m := FRACTION.fullmatch(cell)) and cell.count(m[1]) == 1
+        """Those of the file's fractions that can be read in only one way."""
+        texts = ["\n".join(own) for name, own in self.columns.items() if name not in TEXT_COLUMNS]
+        return {
+            mark
+            for mark, fraction in FRACTIONS.items()
+            if any(mark in text and fraction.search(text) for text in texts)
         }
-        return marks or {"."}
 
 
-def read_sheet(path: Path, known: Collection[str], synonyms: Mapping[str, str]) -> Sheet:
+def read_sheet(
+    path: str | os.PathLike[str], known: Collection[str], synonyms: Mapping[str, str]
+) -> Sheet:
     """The header is the early line that names the most `known` columns. Others are ignored."""
-    text = str(from_bytes(read_bytes(path, MAX_BYTES)).best() or "")
-
-    def named(cells: list[str]) -> list[tuple[str, str]]:
-        return [(synonyms.get(name, name), unit) for name, unit in map(_name_and_unit, cells)]
-
-    def matches(guess: tuple[str, int, list[str]]) -> int:
-        return len({name for name, _ in named(guess[2])}.intersection(known))
-
-    try:
-        guesses = [
-            (separator, number, cells)
-            for separator in SEPARATORS
-            for number, cells in zip(range(HEADER_SEARCH), _rows(text, separator), strict=False)
-        ]
-        separator, start, header = max(guesses, key=matches, default=(",", 0, []))
-        rows = [
-            (number + 1, cells)
-            for number, cells in enumerate(_rows(text, separator))
-            if number > start and any(cells) and cells != header and not cells[0].startswith("# ")
-        ]
-    except csv.Error as error:
-        raise SurehandError(f"{path} is not a CSV table ({error}). Save it as CSV.") from error
-    if not matches((separator, start, header)) or not rows:
-        raise SurehandError(
-            f"{path} has no header with rows below it. Save it as CSV, with columns such as "
-            f"{', '.join(list(known)[:4])}."
-        )
-    columns, units = {}, {}
-    for place, (name, unit) in enumerate(named(header)):
-        if name in columns:
+    path = Path(path)
+    # A byte-order mark decides, then valid UTF-8. Only other bytes are guessed at.
+    text = UnicodeDammit(read_bytes(path, MAX_BYTES), user_encodings=["utf-8"]).unicode_markup or ""
+    separator, start, titles = _header(path, text, known, synonyms)
+    places: dict[str, int] = {}
+    for place, (name, _) in enumerate(titles):
+        if name in known and places.setdefault(name, place) != place:
             raise SurehandError(f"{path} has two columns for {name}. Rename or delete one.")
-        if name in known:
-            columns[name] = [cells[place] if place < len(cells) else "" for _, cells in rows]
-            units[name] = unit
-    for number, cells in rows:
-        if any(cells[len(header) :]):
-            raise SurehandError(
-                f"{path}, row {number} has more cells than the header. "
-                "Put quotes around cells that hold the separator."
-            )
-    return Sheet(path, columns, units, [number for number, _ in rows])
+    lines, cells = [], []
+    pick = itemgetter(*places.values(), 0)  # the spare 0 makes it give a tuple for one column too
+    for number, row in _data_rows(path, text, separator, start):
+        lines.append(number)
+        cells.extend(pick(row))
+    step = len(places) + 1
+    columns = {name: list(map(str.strip, cells[k::step])) for k, name in enumerate(places)}
+    units = {name: titles[place][1] for name, place in places.items()}
+    if lines and (second := _row_of_units({name: own[0] for name, own in columns.items()})):
+        units = {name: second[name] or unit for name, unit in units.items()}
+        lines, columns = lines[1:], {name: own[1:] for name, own in columns.items()}
+    if not lines:
+        raise _no_table(path, known)
+    columns |= {name: _spelt_alike(columns[name]) for name in NAME_COLUMNS if name in columns}
+    return Sheet(path, columns, units, lines)
 
 
-def _rows(text: str, separator: str) -> Iterator[list[str]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    return ([cell.strip() for cell in cells] for cells in reader)
+def _reader(text: str, separator: str) -> Iterator[list[str]]:
+    return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
 
 
-def _name_and_unit(title: str) -> tuple[str, str]:
-    """From `Edge Length` comes ("edge_length", ""), and from `Distance (cm)` ("distance", "cm")."""
-    name, unit, *_ = [*re.split(r"[(\[\])]", re.sub("(?<=[a-z])(?=[A-Z])", " ", title)), ""]
-    return "_".join(re.findall(r"[^\W_]+", name.casefold())), unit.strip().casefold()
+def _header(
+    path: Path, text: str, known: Collection[str], synonyms: Mapping[str, str]
+) -> tuple[str, int, list[tuple[str, str]]]:
+    """The separator, the header's row number, and the name and unit of each column."""
+    best, most = None, 0
+    for separator in SEPARATORS:
+        with suppress(csv.Error):  # as with a wrong separator, or a file that is not text
+            rows = islice(_reader(text[: 2**20], separator), HEADER_SEARCH)
+            for number, cells in enumerate(rows, 1):
+                if len(cells) > MAX_COLUMNS:
+                    raise SurehandError(
+                        f"{path}, row {number} is over the limit of {MAX_COLUMNS:,} columns."
+                    )
+                titles = [_name_and_unit(cell, known, synonyms) for cell in cells]
+                if (count := len({name for name, _ in titles}.intersection(known))) > most:
+                    best, most = (separator, number, titles), count
+    if best is None:
+        raise _no_table(path, known)
+    return best
+
+
+def _no_table(path: Path, known: Collection[str]) -> SurehandError:
+    return SurehandError(
+        f"{path} has no header with rows below it. Save it as CSV, with columns such as "
+        f"{', '.join(list(known)[:4])}."
+    )
+
+
+def _data_rows(
+    path: Path, text: str, separator: str, start: int
+) -> Iterator[tuple[int, list[str]]]:
+    """The rows below the header, padded to its length, with their numbers."""
+    rows, number, comments = _reader(text, separator), start, []
+    has_quotes = '"' in text
+    try:
+        header = next(islice(rows, start - 1, None))
+        for number, cells in enumerate(rows, start + 1):
+            joined = "".join(cells).strip()
+            if not joined or cells == header or joined.startswith("```"):
+                continue
+            if joined.startswith("#") and (len(cells) == 1 or cells[0].startswith("# ")):
+                comments.append(number)
+                continue
+            if has_quotes and any(_holds_a_row(cell, separator, header) for cell in cells):
+                raise SurehandError(
+                    f"{path}, row {number} opens a quote that takes in the rows below. Close it."
+                )
+            if len(cells) > len(header) and "".join(cells[len(header) :]).strip():
+                raise SurehandError(
+                    f"{path}, row {number} has more cells than the header. "
+                    "Put quotes around cells that hold the separator."
+                )
+            yield number, cells + [""] * (len(header) - len(cells))
+    except csv.Error as error:
+        raise SurehandError(
+            f"{path}, row {number + 1} is not CSV ({error}). Look for a quote that is left open."
+        ) from error
+    if comments:
+        log.warning(
+            "Skipped %d rows of %s that start with #, from row %d.",
+            len(comments),
+            path,
+            comments[0],
+        )
+
+
+def _holds_a_row(cell: str, separator: str, header: list[str]) -> bool:
+    return "\n" in cell and cell.partition("\n")[2].count(separator) >= max(len(header) - 1, 2)
+
+
+def _name_and_unit(
+    title: str, known: Collection[str], synonyms: Mapping[str, str]
+) -> tuple[str, str]:
+    """`Edge Length` is ("edge_length", ""). `Distance (cm)` and `distance_cm` have a unit."""
+    spaced = name_key(re.sub("(?<=[a-z])(?=[A-Z])", " ", title[:200]))
+    head, unit, *_ = [*re.split(r"[(\[\])]", spaced), ""]
+    words = re.findall(r"[^\W_]+|%|°", head)
+    for end in range(len(words), max(len(words) - 4, 0), -1):
+        name = "_".join(words[:end])
+        name, rest = synonyms.get(name, name), _unit("_".join(words[end:]).removeprefix("in_"))
+        if name in known and (not words[end:] or _is_unit(rest)):
+            return name, _unit(unit) or rest
+    return "_".join(words), ""
+
+
+def _unit(written: str) -> str:
+    unit = name_key(written).strip("()[]").replace("\N{MINUS SIGN}", "-")
+    for pattern, usual in UNIT_SPELLINGS.items():
+        unit = re.sub(pattern, usual, unit)
+    return unit
+
+
+def _is_unit(unit: str) -> bool:
+    return any(unit in units for units in (*UNITS.values(), SHARES))
+
+
+def _row_of_units(cells: dict[str, str]) -> dict[str, str] | None:
+    """The units in the first row, if it has some and holds no number."""
+    units = {name: "" if name in TEXT_COLUMNS else _unit(cell) for name, cell in cells.items()}
+    has_number = any(re.fullmatch(r"[-+]?[\d.,]+", cell) for cell in cells.values())
+    return units if any(map(_is_unit, units.values())) and not has_number else None
+
+
+def _spelt_alike(cells: list[str]) -> list[str]:
+    """Each name in its commonest spelling, so that `bright` and `BRIGHT` are one trial."""
+    usual: dict[str, str] = {}
+    spellings = {
+        cell: usual.setdefault(name_key(cell).rstrip("."), one_line(cell))
+        for cell, _ in Counter(cells).most_common()
+    }
+    return [spellings[cell] for cell in cells]
