@@ -14,9 +14,11 @@ from surehand.visualization.painting import INK, class_colour, font, tinted
 COLUMNS, ROWS, TILE, CAPTION, LEGEND_ROW = 6, 4, 256, 22, 30
 
 
-def labelled_thumbnail(photo: LabelledImage, long_side: int) -> Image.Image:
+def labelled_thumbnail(
+    photo: LabelledImage, class_names: Sequence[str], long_side: int
+) -> Image.Image:
     layer = masked_image(photo, long_side)
-    return tinted(layer.pixels, list(layer.masks > 127), layer.labels.tolist())
+    return tinted(layer.pixels, list(layer.masks > 127), [class_names[k] for k in layer.labels])
 
 
 def save_contact_sheet(
@@ -25,14 +27,14 @@ def save_contact_sheet(
     """Shows photos spread evenly through the data, under a key to the colours."""
     count = min(len(photos), COLUMNS * ROWS)
     shown = [photos[i * len(photos) // count] for i in range(count)]
-    tiles = [labelled_thumbnail(photo, TILE - 6) for photo in shown]
+    tiles = [labelled_thumbnail(photo, class_names, TILE - 6) for photo in shown]
     row_height = max(tile.height for tile in tiles) + CAPTION
     legend = LEGEND_ROW * -(-(len(class_names) - 1) // COLUMNS) + 8
     sheet = Image.new("RGB", (COLUMNS * TILE, legend + row_height * -(-count // COLUMNS)), "white")
     pen = ImageDraw.Draw(sheet)
     for place, name in enumerate(class_names[1:]):
         x, y = place % COLUMNS * TILE + 3, place // COLUMNS * LEGEND_ROW + 8
-        pen.rectangle((x, y, x + 20, y + 20), class_colour(place + 1))
+        pen.rectangle((x, y, x + 20, y + 20), class_colour(name))
         pen.text((x + 28, y), name, INK, font(17))
     for place, (photo, tile) in enumerate(zip(shown, tiles, strict=True)):
         x, y = place % COLUMNS * TILE + 3, legend + place // COLUMNS * row_height

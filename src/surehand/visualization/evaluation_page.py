@@ -51,10 +51,9 @@ def _doubt(score: PhotoScore) -> float:
 
 
 def _example(score: PhotoScore, predict: Predict) -> Illustration:
-    truth, picture = (
-        labelled_thumbnail(score.photo, PANEL),
-        draw(score.photo.pixels(), predict(score.photo)),
-    )
+    seen = predict(score.photo)
+    truth = labelled_thumbnail(score.photo, seen.class_names, PANEL)
+    picture = draw(score.photo.pixels(), seen)
     row = Image.new("RGB", (truth.width + picture.width, picture.height), "white")
     row.paste(truth, (0, HEADER))
     row.paste(picture, (truth.width, 0))

@@ -1,7 +1,9 @@
 """Colours, text and tinted masks, shared by all pictures."""
 
+import colorsys
+import hashlib
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -10,6 +12,9 @@ import numpy as np
 from PIL import Image, ImageFont
 
 from surehand.utils.arrays import Bools, Pixels
+from surehand.utils.names import class_key
+
+Colour = tuple[int, int, int]
 
 # The first seven are Okabe and Ito's, which stay distinct under colour blindness.
 PALETTE = (
@@ -24,15 +29,41 @@ PALETTE = (
     (150, 30, 60),
     (140, 200, 60),
 )
+CLASS_COLOURS = {
+    "grasp": PALETTE[0],
+    "pound": PALETTE[1],
+    "drive": PALETTE[2],
+    "clamp": PALETTE[3],
+    "turn": PALETTE[4],
+    "contain": PALETTE[5],
+    "scoop": PALETTE[6],
+    "wrap-grasp": PALETTE[7],
+    "w-grasp": PALETTE[7],  # IIT-AFF's name for it
+    "cut": (215, 25, 70),
+    "support": PALETTE[9],
+    "hit": (235, 70, 220),
+    "engine": (135, 85, 45),
+    "display": (40, 215, 205),
+}
 INK = (25, 25, 25)
 VERDICT_COLOURS = {"ok": (0, 120, 88), "caution": (240, 180, 30), "blind": (180, 30, 40)}
 
 
-def class_colour(label: int) -> tuple[int, int, int]:
-    return PALETTE[(label - 1) % len(PALETTE)]
+@lru_cache(1024)
+def class_colour(name: str) -> Colour:
+    """The colour depends on the name alone, so a class keeps it in every model and data set."""
+    key = class_key(name)
+    if key in CLASS_COLOURS:
+        return CLASS_COLOURS[key]
+    hue, lightness, saturation = hashlib.sha256(key.encode()).digest()[:3]
+    shares = colorsys.hls_to_rgb(
+        hue / 256, 0.3 + 0.4 * lightness / 255, 0.6 + 0.4 * saturation / 255
+    )
+    red, green, blue = (round(255 * share) for share in shares)
+    return red, green, blue
 
 
-def ink_on(colour: tuple[int, int, int]) -> tuple[int, int, int]:
+def ink_on(colour: Colour) -> Colour:
     return INK if np.dot(colour, (0.299, 0.587, 0.114)) > 140 else (255, 255, 255)
 
 
@@ -44,11 +75,11 @@ def font(size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)
 
 
-def tinted(rgb: Pixels, masks: Sequence[Bools], labels: Sequence[int]) -> Image.Image:
+def tinted(rgb: Pixels, masks: Sequence[Bools], names: Sequence[str]) -> Image.Image:
     """A copy of the image with outlined masks (H, W). Small ones are painted last, so they show."""
     canvas = rgb.copy()
     for part in np.argsort([-np.count_nonzero(mask) for mask in masks], kind="stable"):
-        mask, colour = masks[part].view(np.uint8), class_colour(labels[part])
+        mask, colour = masks[part].view(np.uint8), class_colour(names[part])
         x, y, width, height = cv2.boundingRect(mask)
         if not width:
             continue

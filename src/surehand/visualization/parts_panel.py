@@ -42,16 +42,16 @@ def parts_panel(
 ) -> Image.Image:
     """`seen` is at the photo's size. The grasps are not, and `scale` takes them there."""
     masks = [seen.mask(part) for part in range(len(seen))]
-    panel = tinted(photo, masks, seen.labels.tolist())
+    panel = tinted(photo, masks, seen.names)
     pen, size = ImageDraw.Draw(panel), 15 if len(seen) <= 16 else 11
     # What a tag should not cover: first grasps and other tags, then parts.
     points = scale * np.array([grasp.point for grasp in grasps]).reshape(-1, 2)
     placed = np.hstack([points - 20, points + 20])
     covered = cv2.integral(np.any([*masks, np.zeros(photo.shape[:2], bool)], 0).view(np.uint8))
-    for maps, text, label in zip(seen.maps, tags, seen.labels.tolist(), strict=True):
+    for maps, text, name in zip(seen.maps, tags, seen.names, strict=True):
         if not maps.area:
             continue
-        tag, anchor = _tag(" ".join(text.split())[:60], class_colour(label), size), _middle(maps)
+        tag, anchor = _tag(" ".join(text.split())[:60], class_colour(name), size), _middle(maps)
         extent = np.array(tag.size)
         corners = anchor + TAG_STEPS * (extent[0] / 2 + 24, extent[1] + 6) - extent / 2
         corners = np.minimum(corners, panel.size - extent - 1).clip(0).round()
