@@ -67,6 +67,17 @@ def test_a_stale_image_path_is_followed_only_where_it_is_the_one_choice(tmp_path
         read_dataset(tmp_path)
 
 
+def test_a_deleted_photos_labels_do_not_go_to_another_days_photo(tmp_path):
+    for name in ("day1/b.png", "day2/a.png"):
+        blank(tmp_path / name)
+    for name in "ab":
+        write(
+            tmp_path / f"day1/{name}.json", {"imagePath": f"{name}.png", "shapes": [shape("cut")]}
+        )
+    data = read_dataset(tmp_path)
+    assert only_photo(data).path.name == "b.png" and "image is missing" in data.skipped[0]
+
+
 def test_damaged_image_data_and_other_encodings_are_named(tmp_path):
     with pytest.raises(SurehandError, match="imageData holds no usable image"):
         read(tmp_path, imageData="AAAA")

@@ -81,6 +81,7 @@ def test_a_column_that_only_starts_alike_is_another_column(sheet):
         (["1,250", "0.5"], [1250, 0.5]),
         (["1.250", "0,5"], [1250, 0.5]),
         (["1.234,5", "\u22122,5e-1"], [1234.5, -0.25]),
+        (["\uff10\uff0e\uff15"], [0.5]),
         (["", "n/a", "1"], [np.nan, np.nan, 1]),
     ],
 )
@@ -102,6 +103,12 @@ def test_the_file_decides_its_decimal_mark(sheet, cells, values):
 def test_an_ambiguous_cell_is_named(sheet, rows, message):
     with pytest.raises(SurehandError, match=message):
         sheet(f"trial;distance;note\n{rows}").numbers("distance")
+
+
+def test_a_row_of_units_and_a_row_of_totals_are_not_data(sheet, caplog):
+    table = sheet("trial,distance\nname,[cm]\na,10\nb,30\nAverage,20\n")
+    assert table.numbers("distance").tolist() == [0.1, 0.3] and table.lines == [3, 4]
+    assert "Skipped row 5" in caplog.text
 
 
 def test_rows_that_are_commented_out_are_counted(sheet, caplog):

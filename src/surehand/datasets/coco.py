@@ -48,7 +48,7 @@ def read_coco(path: Path, content: dict[str, Any], collector: Collector) -> None
     if reason := _other_task(content):
         collector.skipped.append(f"{path}: {reason}")
         return
-    names = _categories(content["categories"])
+    names = _categories(path, content["categories"])
     collector.begin("COCO", names)
     images = {plain_id(image["id"]): image for image in content["images"]}
     if len(images) < len(content["images"]):
@@ -100,10 +100,11 @@ def _other_task(content: dict[str, Any]) -> str | None:
     return None
 
 
-def _categories(categories: list[dict[str, Any]]) -> dict[int, str]:
+def _categories(path: Path, categories: list[dict[str, Any]]) -> dict[int, str]:
     names: dict[int, str] = {}
-    for category in categories:
-        number, name = plain_id(category["id"]), class_name(category["name"])
+    for place, category in enumerate(categories, 1):
+        with reading(f"{path}, category number {place}"):
+            number, name = plain_id(category["id"]), class_name(category["name"])
         if not isinstance(number, int):
             raise ValueError(f"the id of category {name} is {number!r}, not a whole number")
         if names.setdefault(number, name) != name:

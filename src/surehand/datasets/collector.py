@@ -115,7 +115,8 @@ class Collector:
         """Numbers the classes that have parts. Photos of no split train, unless others do."""
         self._assign_splits()
         entries = self._without_repeats()
-        if any(entry.split == "train" for entry in entries):
+        # Where labelling goes on, new labels arrive outside the splits.
+        if any(entry.split == "train" for entry in entries) and not self.partly_labelled:
             strays = [entry.photo.path for entry in entries if entry.split is None]
             self.skipped += [f"{path}: it is in no train, val or test split" for path in strays]
             entries = [entry for entry in entries if entry.split]

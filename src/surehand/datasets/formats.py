@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from surehand.datasets.coco import is_coco, is_for_another_task, read_coco
 from surehand.datasets.collector import Collector
 from surehand.datasets.label_maps import read_iit_aff, read_umd
@@ -16,6 +18,7 @@ from surehand.datasets.photos import Dataset
 from surehand.datasets.splits import split_hint
 from surehand.datasets.yolo import read_yolo
 from surehand.errors import SurehandError, reading
+from surehand.utils.distributed import rank
 from surehand.utils.files import files_under, read_json
 from surehand.utils.images import IMAGE_SUFFIXES, is_photo
 from surehand.utils.names import name_key
@@ -47,7 +50,7 @@ def read_dataset(
         exif: Whether photos are turned as their EXIF tags say.
         partly_labelled: Whether some photos are still to be labelled. A YOLO image without a label
             file, or a COCO image without annotations, is then `unlabelled` and not a photo
-            without parts.
+            without parts, and labelled photos outside the splits are for training.
 
     Returns:
         The photos by split, with their classes.
@@ -89,15 +92,20 @@ def describe(data: Dataset, notes: bool = True) -> str:
 
 
 def _read_json_files(files: list[Path], collector: Collector) -> None:
-    images = defaultdict(list)  # by stem
+    by_stem, by_place = defaultdict(list), defaultdict(list)
     for file in files:
         if file.suffix.lower() in IMAGE_SUFFIXES:
-            images[name_key(file.stem)].append(file)
-    for path in (file for file in files if file.suffix.lower() == ".json"):
+            by_stem[name_key(file.stem)].append(file)
+            by_place[file.parent, name_key(file.stem)].append(file)
+    photo_folders = {folder for folder, _ in by_place}
+    paths = [file for file in files if file.suffix.lower() == ".json"]
+    for path in tqdm(paths, "Reading labels", delay=2, leave=False, disable=rank() > 0 or None):
         if len(files) > 1 and is_for_another_task(path):
             collector.skipped.append(f"{path}: it is for another COCO task")
             continue
-        namesakes = images.get(name_key(path.stem), [])
+        stem = name_key(path.stem)
+        # Only a folder of labels alone has its photos elsewhere.
+        namesakes = by_place[path.parent, stem] if path.parent in photo_folders else by_stem[stem]
         content = _json_or_none(path, len(files) == 1 or bool(namesakes), collector)
         with reading(path):
             if is_labelme(content):

@@ -50,7 +50,7 @@ def is_labelme(content: Any) -> bool:
 def read_labelme(
     path: Path, content: dict[str, Any], namesakes: Sequence[Path], collector: Collector
 ) -> None:
-    """`namesakes` are the data set's images that have the label file's stem."""
+    """`namesakes` are the images that it may be for, going by its own name."""
     collector.begin("labelme")
     check_limit(len(content["shapes"]), MAX_PARTS, "shapes")
     height, width = (int(float(content.get(side) or 0)) for side in ("imageHeight", "imageWidth"))
@@ -78,9 +78,9 @@ def _image_file(
             f"{path} has imagePath {found.name}, but is named after {beside[0].name}. "
             "Correct imagePath, or rename the file."
         )
-    if found is None and len(beside or namesakes) == 1:
-        found = (beside or namesakes)[0]
-        if name_key(found.name) != name_key(named[1].name):
+    if found is None and len(namesakes) == 1:
+        found = namesakes[0]
+        if not beside or name_key(found.name) != name_key(named[1].name):
             collector.notes.append(
                 f"{path} has an imagePath that does not exist, so its labels go with {found}."
             )

@@ -97,7 +97,8 @@ def _read_yaml(path: Path) -> Any:
     except yaml.reader.ReaderError as error:
         raise SurehandError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except yaml.YAMLError as error:
-        raise SurehandError(f"{path} is not valid YAML ({briefly(error)}).") from error
+        hint = " It has no-break spaces; use plain ones." * ("\xa0".encode() in content)
+        raise SurehandError(f"{path} is not valid YAML ({briefly(error)}).{hint}") from error
 
 
 def _places(content: dict[str, Any]) -> dict[str, Any]:
@@ -158,7 +159,9 @@ def _read_listed(path: Path, home: Path, collector: Collector) -> bool:
         names = {int(each["id"]): class_name(each["name"]) for each in content["categories"]}
     else:
         lines = read_lines(path)
-        if lines and lines[-1][0] - lines[0][0] >= len(lines):
+        if not lines:
+            raise ValueError("it names no classes")
+        if lines[-1][0] - lines[0][0] >= len(lines):
             raise ValueError("a blank line among its names leaves their numbers in doubt")
         names = {number: class_name(line) for number, (_, line) in enumerate(lines)}
     images = [(x, folder_hint(x, collector.root)) for x in photos if x.parent in folders]

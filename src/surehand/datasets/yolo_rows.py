@@ -33,8 +33,8 @@ class RowReader:
                 label, *values = map(float, line.split())
                 if label not in self.names:
                     raise ValueError(
-                        f"class {label:g} has no name; the {len(self.names)} names are numbered "
-                        f"from {min(self.names, default=0)}"
+                        f"class {label:g} has no name, as the names are numbered from "
+                        f"{min(self.names, default=0)} to {max(self.names, default=0)}"
                     )
                 if len(values) in (4, 5):  # the fifth is a score or a track
                     self.collector.skipped.append(f"{source}: {BOX_ONLY}")

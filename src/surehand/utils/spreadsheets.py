@@ -63,6 +63,9 @@ UNIT_SPELLINGS = {
     r"^km(_|p)?h$": "km/h",
 }
 
+TOTALS = re.compile(r"(grand )?totals?|sum|average|mean")
+# Full-width characters, as Chinese and Japanese keyboards type them, and the typographic minus.
+PLAIN_SIGNS = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {0x2212: ord("-")}
 MAYBE_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 or 1.234
 FRACTIONS = {
     mark: re.compile(
@@ -138,7 +141,7 @@ class Sheet:
         return mark not in text or self._decimal_marks == {mark}
 
     def _number(self, row: int, name: str, scale: float) -> float:
-        text = re.sub(r"[\s']", "", self.columns[name][row]).replace("\N{MINUS SIGN}", "-")
+        text = re.sub(r"[\s']", "", self.columns[name][row]).translate(PLAIN_SIGNS)
         digits = text.removesuffix("%")
         if digits != text and name in UNITS:
             raise self.fault(row, name, "but it cannot be a percentage")
@@ -192,6 +195,9 @@ def read_sheet(
     if lines and (second := _row_of_units({name: own[0] for name, own in columns.items()})):
         units = {name: second[name] or unit for name, unit in units.items()}
         lines, columns = lines[1:], {name: own[1:] for name, own in columns.items()}
+    if _ends_in_totals(columns):
+        log.warning("Skipped row %d of %s, which sums up the others.", lines[-1], path)
+        lines, columns = lines[:-1], {name: own[:-1] for name, own in columns.items()}
     if not lines:
         raise _no_table(path, known)
     columns |= {name: _spelt_alike(columns[name]) for name in NAME_COLUMNS if name in columns}
@@ -288,7 +294,7 @@ def _name_and_unit(
 
 
 def _unit(written: str) -> str:
-    unit = name_key(written).strip("()[]").replace("\N{MINUS SIGN}", "-")
+    unit = name_key(written).strip("()[]").translate(PLAIN_SIGNS)
     for pattern, usual in UNIT_SPELLINGS.items():
         unit = re.sub(pattern, usual, unit)
     return unit
@@ -302,14 +308,22 @@ def _row_of_units(cells: dict[str, str]) -> dict[str, str] | None:
     """The units in the first row, if it has some and holds no number."""
     units = {name: "" if name in TEXT_COLUMNS else _unit(cell) for name, cell in cells.items()}
     has_number = any(re.fullmatch(r"[-+]?[\d.,]+", cell) for cell in cells.values())
-    return units if any(map(_is_unit, units.values())) and not has_number else None
+    has_unit = any(map(_is_unit, units.values())) or set(cells.values()) - {""} == {"-"}
+    return units if has_unit and not has_number else None
+
+
+def _ends_in_totals(columns: dict[str, list[str]]) -> bool:
+    return any(
+        own and TOTALS.fullmatch(name_key(own[-1]).rstrip(":")) and own.count(own[-1]) == 1
+        for own in columns.values()
+    )
 
 
 def _spelt_alike(cells: list[str]) -> list[str]:
     """Each name in its commonest spelling, so that `bright` and `BRIGHT` are one trial."""
-    usual: dict[str, str] = {}
+    counts, usual = Counter(cells), dict[str, str]()
     spellings = {
         cell: usual.setdefault(name_key(cell).rstrip("."), one_line(cell))
-        for cell, _ in Counter(cells).most_common()
+        for cell in sorted(counts, key=lambda x: (-counts[x], x != name_key(x).rstrip(".")))
     }
     return [spellings[cell] for cell in cells]
