@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import supervision
 from label_files import (
     OTHER_TRIANGLE,
     SIZE,
@@ -94,6 +93,7 @@ def test_data_of_only_crowds_names_the_flag(tmp_path, caplog):
 
 
 def test_a_ring_that_supervision_exports_is_a_part(tmp_path):
+    supervision = pytest.importorskip("supervision")
     ring = np.zeros(SIZE, bool)
     ring[5:25, 5:25], ring[10:20, 10:20] = True, False
     blank(tmp_path / "a.jpg")
