@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image, ImageFont
 
 from surehand.utils.arrays import Bools, Pixels
-from surehand.utils.names import class_key
+from surehand.utils.names import name_key
 
 Colour = tuple[int, int, int]
 
@@ -52,7 +52,7 @@ VERDICT_COLOURS = {"ok": (0, 120, 88), "caution": (240, 180, 30), "blind": (180,
 @lru_cache(1024)
 def class_colour(name: str) -> Colour:
     """The colour depends on the name alone, so a class keeps it in every model and data set."""
-    key = class_key(name)
+    key = name_key(name)
     if key in CLASS_COLOURS:
         return CLASS_COLOURS[key]
     hue, lightness, saturation = hashlib.sha256(key.encode()).digest()[:3]
