@@ -18,9 +18,11 @@ from .forecast.forecaster import Forecast as Forecast
 from .forecast.forecaster import Forecaster as Forecaster
 from .forecast.forecaster import load_forecaster as load_forecaster
 from .forecast.forecaster import save_forecaster as save_forecaster
-from .grasping.candidates import Grasp as Grasp
-from .grasping.candidates import GraspRules as GraspRules
+from .grasping.grasps import Grasp as Grasp
+from .grasping.grasps import Grasps as Grasps
 from .grasping.poses import Pose as Pose
+from .grasping.rules import GraspRules as GraspRules
+from .grasping.rules import Gripper as Gripper
 from .grasping.safe_region import Calibration as Calibration
 from .inference.segmenter import Segmenter as Segmenter
 from .loading import load as load

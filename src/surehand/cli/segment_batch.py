@@ -20,7 +20,7 @@ from surehand.cli.signals import interruptions
 from surehand.cli.terminal import printable, show
 from surehand.errors import SurehandError
 from surehand.evaluation.results_file import as_labelme, result_entries
-from surehand.grasping.candidates import GraspRules
+from surehand.grasping.rules import GraspRules
 from surehand.inference.segmenter import Segmenter
 from surehand.sources.videos import VIDEO_SUFFIXES
 from surehand.structures.camera import Intrinsics

@@ -6,7 +6,7 @@ from typing import Any
 
 from surehand.datasets.drafts import labelme_content, labelme_shapes
 from surehand.datasets.photos import encode_window
-from surehand.grasping.candidates import Grasp
+from surehand.grasping.grasps import Grasp
 from surehand.structures.observations import Observations
 
 

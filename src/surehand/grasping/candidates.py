@@ -1,144 +1,218 @@
-"""One grasp for each graspable part: a point deep in its safe region, and what a gripper needs."""
+"""One grasp for each graspable part, or the reason why it gets none."""
 
 import math
-from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from surehand.errors import SurehandError
-from surehand.grasping import geometry
-from surehand.grasping.poses import Pose, check_depth, grasp_pose
-from surehand.grasping.safe_region import certainty, claims
-from surehand.merging.clustering import Merged
-from surehand.structures.camera import Intrinsics
-from surehand.structures.observations import Observations
+from surehand.grasping import grasps as reasons
+from surehand.grasping import spans
+from surehand.grasping.depth import DepthImage, warn_of_depth
+from surehand.grasping.grasps import MAX_CLEARANCE, Grasp, Grasps
+from surehand.grasping.hazards import Hazards
+from surehand.grasping.placement import Placed, Placement
+from surehand.grasping.rules import GraspRules, match_classes
+from surehand.grasping.safe_region import Parts, certainty
+from surehand.grasping.spans import Points, SafeRegion, Span
+from surehand.grasping.targets import Layout, Target
+from surehand.structures.camera import IntrinsicsLike
 
 WORKING_SIDE = 160  # cells; a larger part is searched on every second pixel, or fewer
-ROOMY = 1.5  # this many widths of free space beside the jaws is all that they can use
-
-
-@dataclass(frozen=True)
-class Grasp:
-    part: int  # an index into the observations
-    name: str  # that part's class
-    point: tuple[int, int]  # x, y in pixels
-    direction: tuple[float, float]  # a unit vector along the part, towards the working part
-    width: float  # pixels, across the part at the point
-    clearance: float  # pixels from the nearer jaw to any other part, up to 1.5 widths
-    certainty: float  # score x probability at the point
-    working_part: int | None  # the part that it is joined to, such as a hammer's head
-    working_name: str | None
-    pose: Pose | None = None  # with depth and intrinsics, unless the depth has a hole there
-
-    @property
-    def angle(self) -> float:
-        """Of `direction`, in radians from the x axis towards the y axis, which points down."""
-        return math.atan2(self.direction[1], self.direction[0])
-
-    @property
-    def rank(self) -> float:
-        return self.certainty * (0.5 + 0.5 * self.clearance / (ROOMY * self.width))
-
-    def as_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-
-@dataclass(frozen=True)
-class GraspRules:
-    """Which grasps are wanted."""
-
-    working: str | None = None  # only parts that are joined to this class, such as "pound"
-    max_width: float | None = None  # the gripper's opening in metres; it needs depth
-    max_width_pixels: float | None = None
-    workspace: Sequence[float] | None = None  # x1, y1, x2, y2 in pixels, where the point must lie
-    # A safe region is right on average. A grasp stakes all on one point, so it asks for more.
-    min_certainty: float = 0.9
-
-    def __post_init__(self) -> None:
-        if any(w is not None and not w > 0 for w in (self.max_width, self.max_width_pixels)):
-            raise SurehandError("The gripper's opening must be above 0.")
-        box = self.workspace
-        if box is not None and not (len(box) == 4 and box[0] < box[2] and box[1] < box[3]):
-            raise SurehandError(
-                f"The workspace is x1, y1, x2, y2 with x1 < x2, y1 < y2, not {box}."
-            )
-
-    def check(self, class_names: Sequence[str]) -> None:
-        if self.working not in (None, *class_names[1:]):
-            known = ", ".join(class_names[1:])
-            raise SurehandError(f"The model has no class {self.working!r}. It has: {known}.")
-
-    def allow(self, grasp: Grasp) -> bool:
-        """An opening in metres rules out a grasp whose width in metres is unknown."""
-        return (
-            self.working in (None, grasp.working_name)
-            and grasp.certainty >= self.min_certainty
-            and grasp.width <= (self.max_width_pixels or math.inf)
-            and (
-                not self.max_width
-                or (grasp.pose is not None and grasp.pose.width <= self.max_width)
-            )
-        )
+# Without depth a finger's thickness is a guess: this share of the part's width, up to this share
+# of the image's diagonal.
+FINGER_SHARE, MAX_FINGER_SHARE = 0.25, 0.01
+EMPTY_DEPTH = (
+    "The depth has no reading: all of it is 0 or NaN. Metres that were cast to whole numbers "
+    "look like that. Give uint16 millimetres or float metres."
+)
 
 
 def find_grasps(
-    seen: Observations | Merged,
+    seen: Parts,
     threshold: float,
     graspable: Collection[str],
     rules: GraspRules,
-    depth: NDArray[Any] | None = None,
-    intrinsics: Intrinsics | None = None,
-) -> list[Grasp]:
-    """Best first. A part with no safe region gives none."""
+    depth: Any = None,
+    intrinsics: IntrinsicsLike | None = None,
+    depth_scale: float | None = None,
+    near: Points = (),
+) -> Grasps:
+    """The grasps, best first, with the reasons for those that are missing.
+
+    Args:
+        seen: One image's parts, or a selection of them. A selection gets the grasps that its
+            parts have in the whole result, whose other parts still count.
+        threshold: The certainty from which a pixel is safe.
+        graspable: The classes to take, unless the rules name others.
+        rules: The gripper, and the grasps that are wanted.
+        depth: It gives the grasps poses, and shows obstacles that are not parts.
+        intrinsics: Of the camera that the image and the depth share.
+        depth_scale: The metres in one unit of `depth`.
+        near: Earlier grasp points. A part keeps one for as long as it is good.
+    """
     rules.check(seen.class_names)
-    if depth is not None:
-        check_depth(depth, seen.image_size)
-        if intrinsics is None:
-            raise SurehandError("Depth needs the camera's intrinsics: fx, fy, cx and cy.")
-    names, scores, shapes, grasps = seen.names, seen.scores, seen.maps, []
-    claimed = claims(seen)
-    heads = {
-        i: geometry.outline(shape) for i, shape in enumerate(shapes) if names[i] not in graspable
-    }
-    for part, shape in enumerate(shapes):
-        if names[part] not in graspable or not shape.area:
-            continue
-        step = -(-max(shape.mask.shape) // WORKING_SIDE)
-        sureness = certainty(shape, scores[part], claimed, step)
-        safe = sureness >= threshold
-        if rules.workspace is not None:
-            x1, y1, x2, y2 = rules.workspace
-            ys, xs = (np.arange(span.start, span.stop, step) for span in shape.region)
-            safe &= ((y1 <= ys) & (ys < y2))[:, None] & (x1 <= xs) & (xs < x2)
-        if not safe.any():
-            continue
-        cell, direction = geometry.deep_cell(safe, shape.mask[::step, ::step])
-        corner = np.array([shape.left, shape.top])
-        point, normal = corner + step * cell, direction[::-1] * (-1, 1)
-        edges = geometry.edges(shape, point, normal)
-        width = float(edges.sum())
-        head = geometry.joined(geometry.outline(shape), heads, width)
-        if head and direction @ (head[1] - point) < 0:
-            direction = -direction
-        pose = None
-        if depth is not None and intrinsics is not None:
-            region = corner + step * np.argwhere(safe)[:, ::-1]
-            pose = grasp_pose(point, direction, width, region, depth, intrinsics)
-        grasps.append(
-            Grasp(
-                part,
-                names[part],
-                tuple(point.tolist()),
-                tuple(direction.tolist()),
-                width,
-                geometry.clearance(claimed, point, normal, edges, ROOMY * width),
-                float(sureness[cell[1], cell[0]]),
-                head[0] if head else None,
-                names[head[0]] if head else None,
-                pose,
-            )
+    if rules.max_width and depth is None:
+        raise SurehandError("`max_width` is in metres, so it needs depth. Try `max_width_pixels`.")
+    image = None if depth is None else DepthImage(depth, intrinsics, depth_scale, seen.image_size)
+    if rules.graspable:
+        graspable = match_classes(rules.graspable, seen.class_names)
+    whole, chosen = getattr(seen, "origin", None) or (seen, np.arange(len(seen.names)))
+    places = {part: place for place, part in enumerate(chosen.tolist())}
+    found = Grasps()
+    if image and image.is_empty:
+        found.depth_fault = EMPTY_DEPTH
+        warn_of_depth(EMPTY_DEPTH)
+    names = whole.names
+    if wanted := [part for part in places if names[part] in graspable]:
+        search = _Search(whole, threshold, graspable, rules, image, near)
+        for part in wanted:
+            if isinstance(grasp := search.grasp(part), str):
+                found.refusals[places[part]] = grasp
+            else:
+                working = places.get(grasp.working_part)
+                found.append(replace(grasp, part=places[part], working_part=working))
+    found.sort(key=lambda grasp: -grasp.rank)
+    return found
+
+
+class _Search:
+    def __init__(
+        self,
+        seen: Parts,
+        threshold: float,
+        graspable: Collection[str],
+        rules: GraspRules,
+        depth: DepthImage | None,
+        near: Points,
+    ) -> None:
+        self._seen, self._scores, self._layout = seen, seen.scores, Layout(seen, graspable)
+        self._threshold, self._rules, self._depth, self._near = threshold, rules, depth, near
+        self._held, self._unfamiliar = (
+            getattr(seen, name, np.zeros(len(seen.maps), bool)) for name in ("held", "unfamiliar")
         )
-    return sorted(filter(rules.allow, grasps), key=lambda grasp: -grasp.rank)
+        self._paired: set[int] = set()
+
+    @cached_property
+    def _hazards(self) -> Hazards:
+        return Hazards(self._seen)
+
+    def grasp(self, part: int) -> Grasp | str:
+        """The first of the part's spans that passes every check, or why the best one failed."""
+        layout, rules = self._layout, self._rules
+        if self._held[part]:
+            return reasons.HELD
+        if self._unfamiliar[part]:
+            return reasons.UNFAMILIAR
+        if part in self._paired:
+            return reasons.PAIRED
+        if not layout.maps[part].area:
+            return reasons.TOO_UNCERTAIN
+        target = layout.target(part)
+        working = None if target.working is None else layout.names[target.working]
+        if rules.working and rules.working.strip().casefold() != (working or "").casefold():
+            return reasons.NOT_WANTED
+        if self._scores[part] < max(self._threshold, rules.min_certainty):
+            return reasons.TOO_UNCERTAIN
+
+        head = None if target.working is None else layout.outline(target.working).mean(0)
+        fork = None
+        for handles in () if target.is_body else filter(None, (layout.pair(part), target)):
+            if fork := spans.fork_profile(handles, head, _step(handles)):
+                target = handles
+                break
+        region = self._safe_region(target)
+        if isinstance(region, str):
+            return region
+        choices: Iterator[Span]
+        if target.is_body:
+            profile = spans.Profile(target, spans.body_axis(target, layout), region.step)
+            choices = spans.across_body(profile, region, self._near)
+        elif fork:
+            choices = spans.across_fork(fork, region, self._near)
+        else:
+            choices = spans.along_handle(target, region, head, self._near)
+
+        placement = Placement(target, region, layout, self._depth, rules) if self._depth else None
+        failures = []
+        for span in choices:
+            outcome = self._checked(target, span, placement, fork is not None)
+            if isinstance(outcome, str):
+                failures.append(outcome)
+            elif outcome.pose or reasons.BLOCKED not in failures or not self._depth:
+                self._paired.update(target.members)
+                return outcome
+        return failures[0] if failures else reasons.TOO_UNCERTAIN
+
+    def _safe_region(self, target: Target) -> SafeRegion | str:
+        grip, step = target.grip, _step(target)
+        sureness = certainty(grip, self._scores[target.part], self._layout.claimed, step)
+        safe = sureness >= self._threshold
+        usable = safe & (sureness >= self._rules.min_certainty)
+        if not usable.any():
+            return reasons.TOO_UNCERTAIN
+        if self._rules.workspace is not None:
+            x1, y1, x2, y2 = self._rules.workspace
+            ys, xs = (np.arange(each.start, each.stop, step) for each in grip.region)
+            safe &= ((y1 <= ys) & (ys < y2))[:, None] & (x1 <= xs) & (xs < x2)
+            usable &= safe
+            if not usable.any():
+                return reasons.NOT_WANTED
+        return SafeRegion(np.array([grip.left, grip.top]), step, sureness, safe, usable)
+
+    def _checked(
+        self, target: Target, span: Span, placement: Placement | None, is_forked: bool
+    ) -> Grasp | str:
+        rules, names = self._rules, self._layout.names
+        if self._layout.owners_at(span.point) < 0 or not rules.reaches(*span.point):
+            return reasons.NOT_WANTED
+        if hazard := self._hazards.at(span):
+            return hazard
+        if span.width > (rules.max_width_pixels or math.inf):
+            return reasons.TOO_WIDE
+        finger = min(
+            FINGER_SHARE * span.width, MAX_FINGER_SHARE * math.hypot(*self._seen.image_size)
+        )
+        clearance, pose = self._clearance(target, span, finger), None
+        is_free = clearance >= finger
+        placed = placement and placement.place(span, is_forked, clearance)
+        if isinstance(placed, Placed):
+            # A flat tool may not show in the depth, so the parts beside a lying one still count.
+            # Those beside an upright one may be far behind it.
+            clearance, pose, is_free = placed.clearance, placed.pose, is_free or placed.is_upright
+        elif placed and (placed != reasons.NO_DEPTH or rules.max_width):
+            return placed
+        if not is_free:
+            return reasons.BLOCKED
+        return Grasp(
+            target.part,
+            names[target.part],
+            tuple(span.point.tolist()),
+            tuple(span.direction.tolist()),
+            span.width,
+            clearance,
+            span.certainty,
+            target.working,
+            None if target.working is None else names[target.working],
+            pose,
+        )
+
+    def _clearance(self, target: Target, span: Span, finger: float) -> float:
+        """Pixels from the nearer jaw to another part, or to the edge of the view."""
+        limit = MAX_CLEARANCE * span.width
+        # The pixel just past an edge may still belong to the part.
+        distances = np.arange(1.5, max(limit, 2), max(span.width / 50, 1))
+        owners = self._layout.owners_at(span.beyond(distances, (0, -finger, finger)))
+        # The jaws can turn about a mug to miss its handle.
+        harmless = (-1, *target.members, *(target.attached if target.is_body else ()))
+        hits = ~self._layout.table(harmless)[owners].all((0, 1))
+        if not target.is_body:  # the far side of a ring or a hook
+            hits |= (owners[:, 0, :] == target.part + 1).any(0) & (distances > 3)
+        return min(float(distances[hits.argmax()]), limit) if hits.any() else limit
+
+
+def _step(target: Target) -> int:
+    return -(-max(target.grip.probability.shape) // WORKING_SIDE)

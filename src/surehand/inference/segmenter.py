@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surehand.errors import SurehandError
-from surehand.grasping.candidates import Grasp, GraspRules, find_grasps
+from surehand.grasping.candidates import find_grasps
+from surehand.grasping.grasps import Grasps
+from surehand.grasping.rules import GraspRules
 from surehand.grasping.safe_region import (
     CALIBRATION_FILE,
     UNCALIBRATED_THRESHOLD,
@@ -21,7 +23,7 @@ from surehand.grasping.safe_region import (
 from surehand.inference.config import WEIGHTS_FILE, ModelConfig
 from surehand.merging.alignment import aligned
 from surehand.merging.clustering import Merged, cluster_detections
-from surehand.structures.camera import Intrinsics
+from surehand.structures.camera import IntrinsicsLike
 from surehand.structures.detections import DetectionBatch
 from surehand.structures.observations import Observations
 from surehand.utils.arrays import Pixels
@@ -90,7 +92,9 @@ class Segmenter:
 
     @property
     def graspable(self) -> tuple[str, ...]:
-        return self.calibration.graspable if self.calibration else graspable_names(self.class_names)
+        """The classes that get grasps: the calibration's, or else those named as handles."""
+        chosen = self.calibration.graspable if self.calibration else None
+        return graspable_names(self.class_names, chosen)
 
     @property
     def trained_on(self) -> list[str]:
@@ -146,8 +150,10 @@ class Segmenter:
         seen: Observations | Merged,
         rules: GraspRules | None = None,
         depth: NDArray[Any] | None = None,
-        intrinsics: Intrinsics | None = None,
-    ) -> list[Grasp]:
+        intrinsics: IntrinsicsLike | None = None,
+        depth_scale: float | None = None,
+        near: Sequence[Sequence[float]] = (),
+    ) -> Grasps:
         """Where a gripper could take each graspable part, best first.
 
         Args:
@@ -155,6 +161,12 @@ class Segmenter:
             rules: The gripper's opening, the workspace, and the kind of tool that is wanted.
             depth: (H, W), aligned to the image: uint16 millimetres or float metres. 0 and NaN
                 are holes. With `intrinsics`, it gives each grasp a pose.
+            intrinsics: `Intrinsics`, (fx, fy, cx, cy) or a 3x3 camera matrix.
+            depth_scale: The metres in one unit of `depth`, if it has another unit.
+            near: Earlier grasp points (x, y). A part keeps one for as long as it is good.
+
+        Returns:
+            A list of grasps. Its `refusals` say why the other graspable parts got none.
         """
         calibration = self.calibration
         promised = calibration is not None and calibration.samples == seen.samples
@@ -166,15 +178,15 @@ class Segmenter:
                 seen.samples,
             )
         threshold = calibration.threshold if calibration else UNCALIBRATED_THRESHOLD
+        rules = rules or GraspRules()
         return find_grasps(
-            seen, threshold, self.graspable, rules or GraspRules(), depth, intrinsics
+            seen, threshold, self.graspable, rules, depth, intrinsics, depth_scale, near
         )
 
     def read_calibration(self, path: Path) -> Calibration:
         """Reads a calibration, and refuses one that was made for other weights."""
         calibration = Calibration.read(path)
-        if calibration.model != self.identity:
-            raise SurehandError(f"{path} is for other weights. Run `surehand calibrate` again.")
+        calibration.check(path, self.identity, self.folders, self.class_names)
         return calibration
 
     def passes_per_member(self, samples: int | None) -> list[int]:

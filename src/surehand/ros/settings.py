@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from surehand.errors import SurehandError
 from surehand.forecast.forecaster import DEFAULT_LOSS_LIMIT, load_forecaster
-from surehand.grasping.candidates import GraspRules
+from surehand.grasping.rules import GraspRules
 from surehand.loading import load
 from surehand.streaming.watcher import Watcher
 

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from surehand.errors import SurehandError
 from surehand.forecast.forecaster import DEFAULT_LOSS_LIMIT, Forecast, Forecaster, load_forecaster
-from surehand.grasping.candidates import Grasp, GraspRules
+from surehand.grasping.grasps import Grasp
+from surehand.grasping.rules import GraspRules
 from surehand.inference.segmenter import Samples, Segmenter
 from surehand.loading import load
 from surehand.sources.frames import Frame

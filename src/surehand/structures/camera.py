@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surehand.errors import SurehandError
-from surehand.utils.arrays import Floats
+from surehand.utils.arrays import Floats, Ints
 
 DISTORTION_MODELS = {  # ROS's names, and how many coefficients each may have
     "plumb_bob": (4, 5, 8, 12, 14),
@@ -155,7 +155,7 @@ class Intrinsics:
                 f"camera of {width}x{height} pixels has. Give fx and fy in pixels."
             )
 
-    def rays(self, pixels: Floats) -> Floats:
+    def rays(self, pixels: Floats | Ints) -> Floats:
         """(n, 2) pixels -> (n, 3) the points that they show, at a depth of 1."""
         rays = np.ones((len(pixels), 3))
         if not self._is_distorted or not len(pixels):
@@ -174,10 +174,11 @@ class Intrinsics:
             return ideal * (self.fx, self.fy) + (self.cx, self.cy)
         lens = np.array(self.distortion, float)
         if self._is_fisheye:
-            return cv2.fisheye.distortPoints(ideal[:, None], self.matrix, lens).reshape(-1, 2)
-        still = np.zeros(3)
-        pixels = cv2.projectPoints(np.array(points, float), still, still, self.matrix, lens)[0]
-        return pixels.reshape(-1, 2)
+            pixels = cv2.fisheye.distortPoints(ideal[:, None], self.matrix, lens)
+        else:
+            still = np.zeros(3)
+            pixels = cv2.projectPoints(np.array(points, float), still, still, self.matrix, lens)[0]
+        return np.reshape(pixels, (-1, 2)).astype(float)
 
     @property
     def _is_fisheye(self) -> bool:

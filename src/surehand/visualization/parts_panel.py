@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from surehand.grasping.candidates import Grasp
+from surehand.grasping.grasps import Grasp
 from surehand.structures.boxes import shared_areas
 from surehand.structures.observations import Observations, PartMaps
 from surehand.utils.arrays import Floats, Pixels

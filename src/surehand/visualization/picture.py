@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, PngImagePlugin
 
 from surehand.errors import SurehandError
-from surehand.grasping.candidates import Grasp
+from surehand.grasping.grasps import Grasp
 from surehand.structures.observations import Observations
 from surehand.utils.arrays import Floats, Pixels
 from surehand.utils.files import replacing
