@@ -152,11 +152,24 @@ def test_parts_are_counted_as_right_confused_false_or_missed(tmp_path):
     json.dumps(scores, allow_nan=False)
 
 
+def grasp_at(point, width=10):
+    """Its jaws lie to the left and the right."""
+    return surehand.Grasp(0, "grasp", point, (0, 1), width, 0, 1, None, None)
+
+
+def test_a_grasp_over_a_gap_is_right_if_both_jaws_close_on_one_part(tmp_path):
+    handles = Part(1, encode_mask(box_mask(0) | box_mask(20)))
+    photo = LabelledImage(tmp_path, (20, 100), (handles, Part(1, encode_mask(box_mask(40)))))
+    grasps = [grasp_at((15, 10), 30), grasp_at((15, 10), 6), grasp_at((35, 10), 30)]
+    assert [match_grasps(photo, [each], [1]).right for each in grasps] == [1, 0, 0]
+    assert match_grasps(photo, [], [1]) == GraspOutcome(0, 0, 2, 0)
+
+
 def test_a_grasp_is_right_only_on_a_graspable_part(tmp_path):
     parts = tuple(Part(k, encode_mask(box_mask(left))) for left, k in [(0, 1), (20, 2), (40, 1)])
     photo = LabelledImage(tmp_path, (20, 100), parts, (encode_mask(box_mask(60)),))
     handle, again, blade, table, crowd = (9, 14), (0, 5), (25, 10), (10, 14), (65, 10)
-    outcome = match_grasps(photo, [handle, again, blade, table, crowd], graspable=[1])
+    outcome = match_grasps(photo, list(map(grasp_at, [handle, again, blade, table, crowd])), [1])
     assert outcome == GraspOutcome(offered=4, right=2, graspable=2, covered=1)
 
 

@@ -56,8 +56,7 @@ def evaluate(
         seen = model.segment(pixels, samples, seed)
         score = score_photo(photo, seen, edge)
         if graspable:
-            points = [grasp.point for grasp in model.grasps(seen)]
-            score = replace(score, grasps=match_grasps(photo, points, graspable))
+            score = replace(score, grasps=match_grasps(photo, model.grasps(seen), graspable))
         off = score_photo(photo, model.segment(pixels, len(members)), edge) if compares else None
         return score, off
 

@@ -11,12 +11,15 @@ from pycocotools import mask as coco_mask
 from scipy.optimize import linear_sum_assignment
 from scipy.special import betaincinv
 
-from surehand.datasets.photos import LabelledImage, Rle, encode_window
+from surehand.datasets.photos import LabelledImage, Rle
+from surehand.grasping.grasps import Grasp
 from surehand.metrics.bootstrap import interval, resampled_ratio, resamples
 from surehand.metrics.ranking import auroc, weighted_aurocs
 from surehand.structures.observations import Observations
+from surehand.utils.arrays import Floats
 
 MIN_IOU = 0.5
+STEPS = 32  # from a grasp's point to each jaw
 SCORE_EDGES = (0.0, 0.5, 0.7, 0.8, 0.9, 0.97, 1.0)  # finer near 1, where most scores lie
 LOWER_IS_WORSE = ("score", "support", "lowest_score")
 
@@ -48,9 +51,9 @@ class Outcome:
 @dataclass(frozen=True)
 class GraspOutcome:
     offered: int
-    right: int  # of those, how many have their point on a true graspable part
+    right: int  # of those, how many take a true graspable part
     graspable: int  # true parts
-    covered: int  # of those, how many hold the point of a grasp
+    covered: int  # of those, how many a grasp takes
 
 
 def match_parts(photo: LabelledImage, seen: Observations, masks: Sequence[Rle]) -> Outcome:
@@ -84,23 +87,34 @@ def match_parts(photo: LabelledImage, seen: Observations, masks: Sequence[Rle]) 
 
 
 def match_grasps(
-    photo: LabelledImage, points: Sequence[tuple[int, int]], graspable: Collection[int]
+    photo: LabelledImage, grasps: Sequence[Grasp], graspable: Collection[int]
 ) -> GraspOutcome:
-    """`points` are (x, y) in pixels. One that lies in a crowd, and on no part, is not counted."""
-    dot = np.ones((1, 1), bool)
-    dots = [encode_window(dot, np.s_[y : y + 1, x : x + 1], photo.size) for x, y in points]
+    """A grasp takes the part under its point, or else a part that both of its jaws close on.
 
-    def inside(masks: Sequence[Rle]) -> Any:
-        if not (dots and masks):
-            return np.zeros((len(dots), len(masks)), bool)
-        return coco_mask.iou(dots, list(masks), [0] * len(masks)) > 0
-
-    on_part = inside([part.rle for part in photo.parts])
-    counted = on_part.any(1) | ~inside(photo.crowds).any(1)
-    hits = on_part[:, np.isin(photo.labels(), list(graspable))]
+    That may be a pair of handles with a gap between them. A grasp in a crowd is not counted.
+    """
+    lines = np.array([_between_jaws(grasp) for grasp in grasps], int).reshape(-1, 2 * STEPS + 1, 2)
+    touched = np.zeros((len(photo.parts), *lines.shape[:2]), bool)  # (parts, grasps, steps)
+    for row, part in zip(touched, photo.parts, strict=True):
+        (rows, columns), mask = part.window()
+        x, y = np.moveaxis(lines - (columns.start, rows.start), -1, 0)
+        inside = (x >= 0) & (x < mask.shape[1]) & (y >= 0) & (y < mask.shape[0])
+        row[inside] = mask[y[inside], x[inside]]
+    under = touched[..., STEPS]
+    taken = under | ~under.any(0) & touched[..., :STEPS].any(-1) & touched[..., STEPS:].any(-1)
+    counted, ignored = np.ones(len(grasps), bool), photo.ignored()
+    if ignored is not None:
+        counted = taken.any(0) | ~ignored[lines[:, STEPS, 1], lines[:, STEPS, 0]]
+    hits = taken[np.isin(photo.labels(), list(graspable))]
     return GraspOutcome(
-        int(counted.sum()), int(hits.any(1).sum()), hits.shape[1], int(hits.any(0).sum())
+        int(counted.sum()), int(hits.any(0).sum()), len(hits), int(hits.any(1).sum())
     )
+
+
+def _between_jaws(grasp: Grasp) -> Floats:
+    """(2 STEPS + 1, 2) pixels from jaw to jaw, with the grasp's point in the middle."""
+    across = np.array([-grasp.direction[1], grasp.direction[0]]) * grasp.width / 2
+    return np.round(grasp.point + np.outer(np.linspace(-1, 1, 2 * STEPS + 1), across))
 
 
 def part_summary(outcomes: Sequence[Outcome]) -> dict[str, Any]:

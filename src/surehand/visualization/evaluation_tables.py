@@ -94,7 +94,7 @@ def _counts(scores: Scores) -> Table:
                 grasps["coverage"],
             ),
         ]
-        notes.append("A grasp is right if its point lies on a true part of a graspable class.")
+        notes.append("A grasp is right if its jaws close on a true part of a graspable class.")
     rows = [[name, f"{count} of {total}", _spread(share)] for name, count, total, share in shares]
     return Table("Precision and recall", ["", "Count", "%"], rows, notes)
 
