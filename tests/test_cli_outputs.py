@@ -108,6 +108,26 @@ def test_a_video_is_segmented_at_a_stated_interval(cli, days):
     assert draft["imageData"] and (draft["imageHeight"], draft["imageWidth"]) == (64, 48)
 
 
+def test_depth_and_gripper_options_reach_the_poses(cli, scene, days):
+    def grasps(*options):
+        command = ["segment", "a.png", "--no-pictures", "--depth", "depth.npy"]
+        status, line, errors = cli(*command, "--intrinsics", 600, 600, 320, 240, *options)
+        assert status == 0, errors
+        return line, [entry["grasp"] for entry in results(days / "out") if entry["grasp"]]
+
+    Image.fromarray(scene.pixels).save("a.png")
+    np.save("depth.npy", np.where(scene.masks.any(0), 5800, 6000).astype("u2"))
+    _, straight = grasps("--depth-scale", 1e-4)
+    assert straight and all(abs(g["pose"]["position"][2] - 0.59) < 0.02 for g in straight)
+    _, bent = grasps("--depth-scale", 1e-4, "--distortion", -0.3, 0, 0, 0)
+    assert bent[0]["pose"]["position"] != straight[0]["pose"]["position"]
+    line, none = grasps("--depth-scale", 1e-4, "--max-width", 0.002)
+    assert not none and "too wide" in line
+    assert "too wide" in {entry["no_grasp"] for entry in results(days / "out")}
+    assert "need depth" in cli("segment", "a.png", "--fingers", 0.02, 0.01, 0.05)[2]
+    assert "no class 'lid'" in cli("segment", "a.png", "--graspable", "grasp", "lid")[2]
+
+
 def test_sigterm_keeps_finished_work_beside_earlier_work(cli, days):
     cli("segment", "day2", "--no-pictures")
     for number in range(300):

@@ -39,6 +39,11 @@ class GraspOptions:
         max_width_pixels: The gripper's opening in pixels, for use without depth.
         min_certainty: How sure the model must be at the grasp's point.
         workspace: The pixels within reach: X1 Y1 X2 Y2.
+        graspable: The classes to take, in place of the model's own choice.
+        fingers: A finger's WIDTH THICKNESS LENGTH in metres, to check poses against the depth.
+        palm: The WIDTH THICKNESS of the gripper's body in metres.
+        depth_scale: The metres in one unit of depth, if it is not 16-bit millimetres or float
+            metres.
     """
 
     calibration: Path | None = None
@@ -47,14 +52,29 @@ class GraspOptions:
     max_width_pixels: float | None = None
     min_certainty: float = 0.9
     workspace: tuple[float, float, float, float] | None = None
+    graspable: Annotated[list[str] | None, SEVERAL] = None
+    fingers: tuple[float, float, float] | None = None
+    palm: tuple[float, float] | None = None
+    depth_scale: float | None = None
 
     def rules(self, has_depth: bool) -> "surehand.GraspRules":
         if self.max_width and not has_depth:
             raise SurehandError(
                 "--max-width is in metres, so it needs depth. Try --max-width-pixels."
             )
+        if not has_depth and (self.fingers or self.palm or self.depth_scale is not None):
+            raise SurehandError("--fingers, --palm and --depth-scale need depth. Leave them out.")
+        finger = ("finger_width", "finger_thickness", "finger_length")
+        sizes = dict(zip(finger, self.fingers or (), strict=False))
+        sizes |= zip(("palm_width", "palm_thickness"), self.palm or (), strict=False)
         return surehand.GraspRules(
-            self.working, self.max_width, self.max_width_pixels, self.workspace, self.min_certainty
+            self.working,
+            self.max_width,
+            self.max_width_pixels,
+            self.workspace,
+            self.min_certainty,
+            surehand.Gripper(**sizes),
+            self.graspable,
         )
 
 

@@ -9,6 +9,7 @@ from cyclopts import Parameter
 import surehand
 from surehand.cli.options import (
     ANY_GRASP,
+    SEVERAL,
     GraspOptions,
     IgnoreExif,
     Models,
@@ -36,6 +37,8 @@ def segment(
     intrinsics: Annotated[
         tuple[float, float, float, float] | None, Parameter(group="Grasps")
     ] = None,
+    distortion: Annotated[list[float] | None, SEVERAL, Parameter(group="Grasps")] = None,
+    cropped: Annotated[bool, Parameter(group="Grasps")] = False,
 ) -> int:
     """Find parts, their uncertainty and grasps in photos and videos.
 
@@ -48,22 +51,30 @@ def segment(
         most_uncertain: List the images by epistemic uncertainty, the best worth labelling first.
         depth: One image's aligned depth, as a 16-bit PNG, a float TIFF or a .npy file.
         intrinsics: FX FY CX CY in pixels, for --depth.
+        distortion: The lens's K1 K2 P1 P2 and any further terms, as OpenCV orders them.
+        cropped: The image was cut from a larger one, so CX and CY may lie far from its middle.
     """
     if not 0 <= interval < math.inf:
         raise SurehandError(f"--interval must be 0 or more seconds, not {interval}.")
-    if bool(depth) != bool(intrinsics):
-        raise SurehandError("--depth and --intrinsics go together.")
+    if any((depth, intrinsics, distortion, cropped)) and not (depth and intrinsics):
+        raise SurehandError("Poses need both --depth and --intrinsics.")
 
     from surehand.cli.segment_batch import Batch
     from surehand.utils.images import read_depth
 
+    depths = camera = None
+    if depth and intrinsics:
+        depths = read_depth(depth, not ignore_exif)
+        size = (depths.shape[0], depths.shape[1]) if cropped else None
+        camera = surehand.Intrinsics(*intrinsics, tuple(distortion or ()), image_size=size)
     batch = Batch(
         surehand.load(model, calibration=grasp.calibration),
         grasp.rules(has_depth=bool(depth)),
         samples,
         seed,
-        depth=read_depth(depth, not ignore_exif) if depth else None,
-        intrinsics=surehand.Intrinsics(*intrinsics) if intrinsics else None,
+        depth=depths,
+        intrinsics=camera,
+        depth_scale=grasp.depth_scale,
         pictures=not no_pictures,
         labelme=labelme,
         most_uncertain=most_uncertain,

@@ -5,6 +5,7 @@ import io
 import logging
 import sys
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -20,6 +21,7 @@ from surehand.cli.signals import interruptions
 from surehand.cli.terminal import printable, show
 from surehand.errors import SurehandError
 from surehand.evaluation.results_file import as_labelme, result_entries
+from surehand.grasping.grasps import Grasps
 from surehand.grasping.rules import GraspRules
 from surehand.inference.segmenter import Segmenter
 from surehand.sources.videos import VIDEO_SUFFIXES
@@ -52,6 +54,7 @@ class Batch:
     seed: int
     depth: NDArray[Any] | None
     intrinsics: Intrinsics | None
+    depth_scale: float | None
     pictures: bool
     labelme: bool
     most_uncertain: bool
@@ -84,8 +87,13 @@ class Batch:
                         name = f"{item.file.path}{item.fragment}"
                         doubts[name] = self._segment(item, name, folder)
                 except SurehandError as error:
+                    if self.depth is not None:  # there is no other image to go on with
+                        raise
                     log.error("surehand: %s", error)
                     failures += 1
+        if doubts:
+            graspable = self.rules.graspable or self.model.graspable
+            log.info("Graspable classes: %s.", ", ".join(graspable) or "none; see --graspable")
         if self.most_uncertain:
             for name in sorted(doubts, key=doubts.__getitem__, reverse=True):
                 show(f"{doubts[name]:.4f}\t{name}")
@@ -99,17 +107,32 @@ class Batch:
         """Writes one image's results and its line, and returns its doubt if that is wanted."""
         image_id, file_name = folder.identify(image)
         seen = self.model.segment(image.rgb, self.samples, self.seed)
-        grasps = self.model.grasps(seen, self.rules, self.depth, self.intrinsics)
-        counts = ", ".join(f"{count} {kind}" for kind, count in Counter(seen.names).items())
-        line = f"{name}: {counts or 'no parts'}"
+        grasps = self.model.grasps(seen, self.rules, self.depth, self.intrinsics, self.depth_scale)
+        if grasps.depth_fault:
+            log.warning("%s has no poses. %s", name, grasps.depth_fault)
+        line = f"{name}: {_summary(seen, grasps)}"
         if self.pictures:
             line += f" -> {folder.save_picture(partial(draw, image.rgb, seen, grasps), image)}"
         category_ids = self.model.config.category_ids
-        folder.add(image, result_entries(seen, grasps, image_id, file_name, category_ids))
+        entries = result_entries(seen, grasps, image_id, file_name, category_ids)
+        for part, entry in enumerate(entries):
+            entry["no_grasp"] = grasps.refusals.get(part)
+        folder.add(image, entries)
         if self.labelme:
             _write_draft(seen, image, folder)
         print(printable(line), file=sys.stderr if self.most_uncertain else sys.stdout, flush=True)
         return seen.doubt if self.most_uncertain else 0
+
+
+def _summary(seen: Observations, grasps: Grasps) -> str:
+    """Such as "2 grasp, 1 cut; 1 to take; no grasp: 1 held"."""
+
+    def counted(names: Iterable[str]) -> str:
+        return ", ".join(f"{count} {name}" for name, count in Counter(names).items())
+
+    text = counted(seen.names) or "no parts"
+    text += f"; {len(grasps)} to take" * bool(grasps)
+    return text + f"; no grasp: {counted(grasps.refusals.values())}" * bool(grasps.refusals)
 
 
 def _write_draft(seen: Observations, image: InputImage, folder: SegmentFolder) -> None:
