@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from pycocotools import mask as coco_mask
 
 from recipes.household.label_boxes import Thing, photo_pixels
-from surehand.datasets.photos import encode_mask
+from surehand.datasets.photos import LabelledImage, Part, encode_mask
 from surehand.structures.boxes import Region
+from surehand.teaching.coco_writer import write_coco
 from surehand.utils.arrays import Bools
-from surehand.utils.files import write_json
 
 WHOLE = (slice(0, None), slice(0, None))
+PEOPLE = 100_000  # the first object id of a person, beyond those of the boxes
 
 
 class Labels:
@@ -38,41 +38,18 @@ class Labels:
         self.ignored[window] |= mask
 
 
-def write_coco(folder: Path, photos: Sequence[Labels], class_names: Sequence[str]) -> None:
-    """Writes `_annotations.coco.json`, with links to the photos beside it."""
+def write_folder(folder: Path, photos: Sequence[Labels], class_names: Sequence[str]) -> None:
+    """Writes a COCO file, with links to the photos beside it."""
     folder.mkdir(parents=True, exist_ok=True)
-    images, annotations = [], []
-    for image_id, photo in enumerate(photos, 1):
+    labelled = []
+    for photo in photos:
         if not (link := folder / photo.path.name).exists():
             link.symlink_to(photo.path.resolve())
-        height, width = photo.size
-        images.append({"id": image_id, "file_name": link.name, "height": height, "width": width})
-        entries = [
-            (mask, class_names.index(name), {"object_id": thing.id, "kind": thing.kind})
-            if thing
-            else (mask, class_names.index(name), {"object_id": 100_000 + place})
-            for place, (name, mask, thing) in enumerate(photo.parts)
-        ]
-        if (crowd := photo.ignored & ~photo.taken).any():
-            entries.append((crowd, 0, {"iscrowd": 1}))
-        for mask, label, extra in entries:
-            rle = encode_mask(mask)
-            annotations.append(
-                {
-                    "id": len(annotations) + 1,
-                    "image_id": image_id,
-                    "category_id": label + 1,
-                    "segmentation": rle,
-                    "bbox": coco_mask.toBbox(rle).tolist(),
-                    "area": int(mask.sum()),
-                    "iscrowd": 0,
-                    **extra,
-                }
-            )
-    content = {
-        "info": {"description": "Model-labelled with DINOv2, SAM 2 and DETR"},
-        "categories": [{"id": k, "name": name} for k, name in enumerate(class_names, 1)],
-        "images": images,
-        "annotations": annotations,
-    }
-    write_json(folder / "_annotations.coco.json", content, indent=None)
+        parts = tuple(
+            Part(1 + class_names.index(name), encode_mask(mask), thing.id if thing else PEOPLE + n)
+            for n, (name, mask, thing) in enumerate(photo.parts)
+        )
+        crowd = photo.ignored & ~photo.taken
+        crowds = (encode_mask(crowd),) if crowd.any() else ()
+        labelled.append(LabelledImage(link, photo.size, parts, crowds))
+    write_coco(folder, labelled, ("background", *class_names))

@@ -28,7 +28,7 @@ from recipes.household.label_objects import (
     split_things,
     unboxed_utensils,
 )
-from recipes.household.label_output import Labels, write_coco
+from recipes.household.label_output import Labels, write_folder
 from recipes.household.label_people import DETR, PersonDetector, label_people
 from surehand.teaching.foundation import DINOV2, SAM2, Outliner, PatchEncoder
 from surehand.utils.images import images_under
@@ -87,7 +87,7 @@ def main() -> None:
     unseen = {data / photo for photo, *_ in review["arms"] if is_held_out(Path(photo))}
     people = [Labels(path) for path in images_under(data / "no_parts/train")]
     label_people(people, PersonDetector(DETR, cache), outliner)
-    write_coco(out / "people", [each for each in people if each.path not in unseen], ["person"])
+    write_folder(out / "people", [each for each in people if each.path not in unseen], ["person"])
 
     photos = label_objects(data / "objects", review, PatchEncoder(DINOV2, cache), outliner)
     write_objects(out, photos, unseen)
@@ -100,8 +100,8 @@ def write_objects(out: Path, photos: list[Labels], unseen: set[Path]) -> None:
         share = 0.28 if any(name == "hit" for name, _, _ in photo.parts) else 0.13
         scored = photo.path.stem.isdigit() and is_held_out(photo.path, share)  # tableware repeats
         (held_out if scored or photo.path in unseen else training).append(photo)
-    write_coco(out / "objects", training, CLASS_NAMES)
-    write_coco(out / "objects_held_out", held_out, CLASS_NAMES)
+    write_folder(out / "objects", training, CLASS_NAMES)
+    write_folder(out / "objects_held_out", held_out, CLASS_NAMES)
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def save_report(path: Path, evaluation: Evaluation, predict: Predict, introducti
     sections = [Section(table.title, table=table) for table in evaluation_tables(figures)]
     sections.append(Section("How well the uncertainty tracks the error", pictures=plots))
     sections += [
-        Section(title, pictures=[_example(each, predict) for each in scores[:EXAMPLES]])
+        Section(title, pictures=[example(each, predict) for each in scores[:EXAMPLES]])
         for title, scores in examples.items()
         if scores
     ]
@@ -50,7 +50,8 @@ def _doubt(score: PhotoScore) -> float:
     return score.outcome.photo_signals["doubt"]
 
 
-def _example(score: PhotoScore, predict: Predict) -> Illustration:
+def example(score: PhotoScore, predict: Predict) -> Illustration:
+    """A photo's labels beside the prediction."""
     seen = predict(score.photo)
     truth = labelled_thumbnail(score.photo, seen.class_names, PANEL)
     picture = draw(score.photo.pixels(), seen)
