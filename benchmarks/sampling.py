@@ -10,9 +10,10 @@ from surehand import MergeRules
 from surehand.datasets.scenes import CLASS_NAMES, draw_scene
 from surehand.inference.config import ModelConfig
 from surehand.inference.presets import PRESETS, RcnnShape
+from surehand.network.designs import build, engine_for
 from surehand.network.rcnn.dropout import sampling
 from surehand.network.rcnn.engine import sample_generators
-from surehand.network.storage import build, engine_for, on_device
+from surehand.network.storage import on_device
 from surehand.utils.process_group import own_device
 from surehand.visualization.tables import Table
 
@@ -56,8 +57,11 @@ for sites in ("fc-m", "enc-fc"):
     plain = seconds(partial(plain_loop, network, SAMPLES))
 
     engine = engine_for(config, on_device(network, device))
-    assert len(engine.sample(rgb, 2, np.random.default_rng(0))[0]) == 2 * DETECTIONS
-    fast = seconds(partial(engine.sample, rgb, SAMPLES, np.random.default_rng(0)))
+    assert (
+        len(engine.sample(rgb, 2, np.random.default_rng(0), np.zeros((0, 4))).stacks[0])
+        == 2 * DETECTIONS
+    )
+    fast = seconds(partial(engine.sample, rgb, SAMPLES, np.random.default_rng(0), np.zeros((0, 4))))
     rows.append([sites, f"{plain:.1f}", f"{fast:.1f}", f"{plain / fast:.2f}"])
 header = ["Dropout", "Plain loop, s", "surehand, s", "Times as fast"]
 print(Table(f"{SAMPLES} samples on {device.type}, {cores()} cores", header, rows))

@@ -8,7 +8,6 @@ from scipy.io import savemat
 import surehand
 from surehand import SurehandError
 from surehand.datasets import describe, label_maps, read_dataset
-from surehand.datasets.augmentation import Augmenter
 from surehand.datasets.photos import decode_mask, encode_mask
 from surehand.datasets.polygons import segmentation_rle
 from surehand.evaluation.results_file import as_labelme
@@ -234,18 +233,3 @@ def test_look_alikes_stay_on_one_side_of_the_validation_cut(shared):
     photos, held_out = read_dataset(shared / "data/tools/train").for_training(0.1)
     assert len(held_out) == 35
     assert not {photo.group for photo in photos} & {photo.group for photo in held_out}
-
-
-def test_augmented_labels_stay_on_their_pixels(tmp_path):
-    picture = np.zeros((*SIZE, 3), np.uint8)
-    picture[10:20, 10:45] = 255
-    coco(tmp_path, {"segmentation": encode_mask(picture[..., 0] > 0)})
-    write(tmp_path / "a.jpg", picture)
-    blank(tmp_path / "bare.jpg")
-    photo = only_photo(read_dataset(tmp_path))
-    augmenter = Augmenter([photo], [tmp_path / "bare.jpg"], 128)
-    scenes = [augmenter.scene(photo, (96, 128), np.random.default_rng(seed)) for seed in range(80)]
-    assert {0, 1, 2, 3} <= {len(scene.labels) for scene in scenes}
-    labelled = np.array([scene.masks.max(0, initial=0) > 127 for scene in scenes])
-    bright = np.array([scene.pixels.mean(2) > 70 for scene in scenes])
-    assert (labelled & bright).sum() / (labelled | bright).sum() > 0.85

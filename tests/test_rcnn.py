@@ -7,7 +7,7 @@ from torchvision.models.detection import maskrcnn_resnet50_fpn
 
 from surehand import MergeRules, SurehandError
 from surehand.datasets import read_dataset
-from surehand.datasets.augmentation import MaskedImage
+from surehand.datasets.masked_images import masked_image
 from surehand.datasets.scenes import draw_scene
 from surehand.inference.presets import DROPOUT_SITES
 from surehand.network.rcnn.dropout import SampledDropout, sampling
@@ -24,12 +24,18 @@ TINY = {"preset": "r50", "backbone": "test_resnet", "narrow": True, "input_size"
 @pytest.fixture(scope="module")
 def plan_for(small_scenes):
     data = read_dataset(small_scenes)
-    return lambda **options: make_plan(TrainingOptions(**options), data)
+    return lambda **options: make_plan(TrainingOptions(**options), [data])
 
 
 @pytest.fixture(scope="module")
 def small():
     return draw_scene(0, (96, 128), tools=2)
+
+
+def sampled(engine, pixels, count, seed):
+    rng = None if seed is None else np.random.default_rng(seed)
+    (stack,) = engine.sample(pixels, count, rng, np.zeros((0, 4))).stacks
+    return stack
 
 
 def untrained_engine(plan):
@@ -45,7 +51,7 @@ def untrained_engine(plan):
 def test_fast_sampling_equals_the_plain_loop_under_the_same_noise(plan_for, small, sites):
     engine = untrained_engine(plan_for(**TINY, dropout=sites))
     network, before = engine.network, {k: v.clone() for k, v in engine.network.state_dict().items()}
-    (fast,) = engine.sample(small.pixels, 6, np.random.default_rng(3))
+    fast = sampled(engine, small.pixels, 6, 3)
     assert all(torch.equal(before[name], values) for name, values in network.state_dict().items())
     assert not any(module.training for module in network.modules())
 
@@ -73,7 +79,7 @@ def test_what_precedes_dropout_runs_once_and_batches_are_bounded(
     for name, sizes in calls.items():
         stage = getattr(engine.network.encoder, name)
         stage.register_forward_hook(lambda _, inputs, out, sizes=sizes: sizes.append(len(out)))
-    engine.sample(small.pixels, 10, np.random.default_rng(0))
+    sampled(engine, small.pixels, 10, 0)
     assert calls == {"layer1": [1], "layer2": backbone_batches}
 
 
@@ -81,7 +87,7 @@ def test_what_precedes_dropout_runs_once_and_batches_are_bounded(
 def test_sampling_survives_having_no_detections(plan_for, small, sites):
     engine = untrained_engine(plan_for(**TINY, dropout=sites))
     engine.network.roi_heads.score_thresh = 1
-    assert len(engine.sample(small.pixels, 3, np.random.default_rng(0))[0]) == 0
+    assert len(sampled(engine, small.pixels, 3, 0)) == 0
 
 
 def test_dropout_is_element_wise_inverted_and_off_by_default():
@@ -93,7 +99,7 @@ def test_dropout_is_element_wise_inverted_and_off_by_default():
     assert dropped.mean((2, 3))[0].tolist() == pytest.approx([1] * 8, abs=0.06)
 
 
-def test_rx101_has_the_papers_size_and_takes_a_step(plan_for, small):
+def test_rx101_has_the_papers_size_and_takes_a_step(plan_for, small_scenes):
     plan = plan_for(preset="rx101", init="random", recipe="paper", input_size=128)
     plan = replace(
         plan, config=replace(plan.config, rcnn=replace(plan.config.rcnn, training_regions=16))
@@ -101,7 +107,7 @@ def test_rx101_has_the_papers_size_and_takes_a_step(plan_for, small):
     trainer = Trainer(build(plan.config), plan)
     assert sum(w.numel() for w in trainer.network.parameters()) == pytest.approx(107.1e6, rel=0.005)
     before = trainer.network.roi_heads.box_predictor.cls_score.bias.clone()
-    layer = MaskedImage(small.pixels, small.masks * np.uint8(255), small.labels)
+    layer = masked_image(read_dataset(small_scenes).splits["train"][0], 128)
     assert np.isfinite(trainer.step(Scenes(["scene"], [layer]), 0))
     assert not torch.equal(before, trainer.network.roi_heads.box_predictor.cls_score.bias)
 
@@ -125,7 +131,9 @@ def test_r50_starts_from_torchvisions_coco_layout_by_the_papers_recipe(
         loaded = starting_network(plan.config, plan.start).state_dict()
         shared = [name for name in stock if stock[name].shape == loaded[name].shape]
         assert len(stock) - len(shared) == 6  # weights and biases of the three class layers
-        assert all(torch.equal(stock[name], loaded[name]) for name in shared)
+        for name in shared:  # COCO's batch norm has no epsilon, and ours has
+            epsilon = 1e-5 if plan.start == "coco" and name.endswith("running_var") else 0
+            torch.testing.assert_close(loaded[name] + epsilon, stock[name], atol=1e-6, rtol=0)
 
 
 def test_a_failed_download_names_the_choices(plan_for, monkeypatch):
@@ -149,8 +157,8 @@ def test_a_foreign_or_unsafe_weights_file_is_refused(plan_for, tmp_path, content
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_half_precision_on_cuda_stays_close_to_the_cpu(plan_for, small):
     engine = untrained_engine(plan_for(**TINY))
-    (on_cpu,) = engine.sample(small.pixels, 1, None)
+    on_cpu = sampled(engine, small.pixels, 1, None)
     on_gpu = engine_for(engine.config, engine.network.cuda())
-    best = on_gpu.sample(small.pixels, 1, None)[0].class_probs[0, 1:].max()
+    best = sampled(on_gpu, small.pixels, 1, None).class_probs[0, 1:].max()
     assert best == pytest.approx(on_cpu.class_probs[0, 1:].max(), abs=0.02)
-    assert set(on_gpu.sample(small.pixels, 5, np.random.default_rng(0))[0].passes) == set(range(5))
+    assert set(sampled(on_gpu, small.pixels, 5, 0).passes) == set(range(5))

@@ -115,11 +115,18 @@ def test_cuda_is_asked_for_where_onnx_runtime_has_it(monkeypatch):
         asked.append(providers)
         return session(path, options, ["CPUExecutionProvider"])
 
-    offered = ["TensorrtExecutionProvider", *onnx_graph.PROVIDERS]
+    offered = ["TensorrtExecutionProvider", onnx_graph.CUDA, onnx_graph.CPU]
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: offered)
     monkeypatch.setattr(onnxruntime, "InferenceSession", noting)
+    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: asked.append("libraries"))
+    for name, value in {"TORCHELASTIC_RUN_ID": "run", "WORLD_SIZE": "4", "LOCAL_RANK": "3"}.items():
+        monkeypatch.setenv(name, value)
     surehand.load()
-    assert asked == [["CUDAExecutionProvider", "CPUExecutionProvider"]] * 2
+    options = {"device_id": 3, "cudnn_conv_algo_search": "HEURISTIC"}
+    assert asked == ["libraries", [(onnx_graph.CUDA, options), onnx_graph.CPU]] * 2
+    surehand.load(device="cpu")
+    surehand.load(providers=offered[:1])
+    assert asked[4:] == [[onnx_graph.CPU]] * 2 + [offered[:1]] * 2
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -13,7 +13,8 @@ import pytest
 import surehand
 from surehand import SurehandError
 from surehand.inference.segmenter import Segmenter
-from surehand.network.storage import engine_for, load_network
+from surehand.network.designs import engine_for
+from surehand.network.storage import load_network
 from surehand.utils.files import replace_folder
 
 V1 = Path(__file__).parent / "stored/v1"

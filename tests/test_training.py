@@ -16,12 +16,12 @@ from safetensors.torch import load_file
 import surehand
 from surehand.cli import main
 from surehand.datasets import read_dataset
-from surehand.datasets.augmentation import MaskedImage
+from surehand.datasets.masked_images import MaskedImage, masked_image
 from surehand.inference.config import BUNDLED_MODEL
 from surehand.inference.segmenter import Segmenter
-from surehand.network.batches import Batch
+from surehand.network.designs import DESIGNS, build, engine_for
 from surehand.network.live import export
-from surehand.network.storage import build, engine_for, load_network
+from surehand.network.storage import load_network
 from surehand.network.training import trainer
 from surehand.network.training.initial_weights import starting_network
 from surehand.network.training.scene_stream import Scenes
@@ -80,7 +80,7 @@ def test_predicting_changes_no_weight_or_statistic(model, scene):
 def test_the_export_check_catches_other_weights_and_lost_dropout(model, scene, monkeypatch):
     network = load_network(BUNDLED_MODEL, model.config)
     assert export.check_export(network, BUNDLED_MODEL, scene.pixels) < 1e-3
-    monkeypatch.setattr(export, "live_noise", lambda rng, n, rate: np.ones((n, 336), np.float32))
+    monkeypatch.setattr(export, "dropout_noise", lambda rng, n, rate: np.ones((n, 336), np.float32))
     with pytest.raises(surehand.SurehandError, match="same answer"):
         export.check_export(network, BUNDLED_MODEL, scene.pixels)
     network.heads.basis_weights.data *= 2
@@ -91,12 +91,8 @@ def test_the_export_check_catches_other_weights_and_lost_dropout(model, scene, m
 @pytest.mark.parametrize("preset", ["live", "r50"])
 def test_a_batch_without_parts_trains(small_scenes, preset):
     options = TrainingOptions(preset, "random", "test_resnet", narrow=preset != "live")
-    plan = make_plan(options, read_dataset(small_scenes))
-    vanished = MaskedImage(
-        np.zeros((60, 90, 3), np.uint8), np.zeros((1, 60, 90), np.uint8), np.array([1])
-    )
-    layers = [vanished, MaskedImage.unlabelled(np.zeros((90, 60, 3), np.uint8))]
-    assert [target.boxes.shape for target in Batch.of(layers, "cpu").targets] == [(0, 4)] * 2
+    plan = make_plan(options, [read_dataset(small_scenes)])
+    layers = [MaskedImage(np.zeros((*size, 3), np.uint8)) for size in ((60, 90), (90, 60))]
     assert 0 < trainer.Trainer(build(plan.config), plan).step(Scenes(["a", "b"], layers), 0) < 100
 
 
@@ -104,23 +100,25 @@ def test_fine_tuning_keeps_the_classes_that_keep_their_names(model, small_scenes
     data = replace(
         read_dataset(small_scenes), class_names=("background", "new", "grasp"), category_ids=(1, 2)
     )
-    plan = make_plan(TrainingOptions(init="bundled"), data)
+    plan = make_plan(TrainingOptions(init="bundled"), [data])
     old, new = load_network(BUNDLED_MODEL, model.config), starting_network(plan.config, plan.start)
     assert torch.equal(new.heads.classify.weight[[0, 2]], old.heads.classify.weight[[0, 1]])
-    assert torch.equal(new.trunk.guess[1].weight[1:], old.trunk.guess[1].weight[[0, 5, 6, 7, 8]])
+    assert torch.equal(
+        new.trunk.guess[1].weight[1:], old.trunk.guess[1].weight[[0, -4, -3, -2, -1]]
+    )
     assert torch.equal(new.heads.hidden.weight, old.heads.hidden.weight)
 
 
 def test_a_non_finite_loss_stops_and_keeps_good_weights(
     cli, small_scenes, tiny_rcnn, tmp_path, monkeypatch
 ):
-    real, factors = trainer.rcnn_losses, iter([1, 1, np.nan])
+    real, factors = DESIGNS["rcnn"].losses, iter([1, 1, np.nan])
 
-    def poisoned(network, batch):
-        losses = real(network, batch)
+    def poisoned(network, batch, rng):
+        losses = real(network, batch, rng)
         return losses | {"mask": losses["mask"] * next(factors)}
 
-    monkeypatch.setattr(trainer, "rcnn_losses", poisoned)
+    monkeypatch.setitem(DESIGNS, "rcnn", replace(DESIGNS["rcnn"], losses=poisoned))
     status, _, errors = cli("train", small_scenes, "--out", tmp_path / "m", *tiny_rcnn)
     assert status == 1 and "step 3: the mask loss is not finite on scene_" in errors
     assert surehand.load(tmp_path / "m.partial").config.training["steps"] == 2
@@ -130,13 +128,13 @@ def test_a_non_finite_loss_stops_and_keeps_good_weights(
 
 
 @pytest.mark.parametrize("preset", ["live", "r50"])
-def test_a_wild_learning_rate_ends_in_a_clear_stop(small_scenes, scene, preset):
+def test_a_wild_learning_rate_ends_in_a_clear_stop(small_scenes, preset):
     options = TrainingOptions(
         preset, "random", "test_resnet", narrow=preset != "live", learning_rate=1e30
     )
-    plan = make_plan(options, read_dataset(small_scenes))
+    plan = make_plan(options, [read_dataset(small_scenes)])
     learner = trainer.Trainer(build(plan.config), plan)
-    layer = MaskedImage(scene.pixels, scene.masks * np.uint8(255), scene.labels).scaled(0.2)
+    layer = masked_image(read_dataset(small_scenes).splits["train"][0], 128)
     with pytest.raises(trainer.DivergedError):
         for _ in range(10):
             learner.step(Scenes(["a"], [layer, layer]), 0.2)

@@ -53,7 +53,9 @@ class Palette:
     def photo(self, size: int, smallest: float = 0.15, largest: float = 0.6) -> Texture:
         """A square piece of a photo or, without photos, coloured blotches."""
         if not self.photos:
-            return (self.colour() + 0.2 * np.dstack([self.noise(6, 6, size) for _ in "rgb"])).clip(0, 1)
+            return (self.colour() + 0.2 * np.dstack([self.noise(6, 6, size) for _ in "rgb"])).clip(
+                0, 1
+            )
         pixels = read_image(self.photos[self.rng.integers(len(self.photos))])
         side = int(min(pixels.shape[:2]) * self.between(smallest, largest))
         top, left = (self.rng.integers(extent - side + 1) for extent in pixels.shape[:2])
@@ -68,16 +70,22 @@ class Palette:
         tone = self.between(0.6, 0.95) if self.chance(0.8) else self.between(0.15, 0.5)
         tint = self.rng.uniform(0.96, 1.04, 3).astype(np.float32)
         stains = 1 + self.between(0, 0.08) * self.noise(12, 8, 32)
-        return Material((tone * tint * stains).clip(0, 1), self.between(0.15, 0.5), self.between(0.7, 1))
+        return Material(
+            (tone * tint * stains).clip(0, 1), self.between(0.15, 0.5), self.between(0.7, 1)
+        )
 
     def wood(self, size: int = 64) -> Material:
         hsv = self.rng.uniform((0.04, 0.2, 0.25), (0.12, 0.7, 0.9))
         grain = self.noise(4, size // 2, size) + 0.6 * self.noise(size // 8, size // 8, size)
-        texture = np.array(colorsys.hsv_to_rgb(*hsv), np.float32) * (1 + self.between(0.03, 0.13) * grain)
+        texture = np.array(colorsys.hsv_to_rgb(*hsv), np.float32) * (
+            1 + self.between(0.03, 0.13) * grain
+        )
         return Material(texture.clip(0, 1), self.between(0.3, 0.8))
 
     def glass(self) -> Material:
-        return Material(1 - self.between(0.02, 0.3) * (1 - self.colour()), self.between(0.03, 0.15), 0, 0.92)
+        return Material(
+            1 - self.between(0.02, 0.3) * (1 - self.colour()), self.between(0.03, 0.15), 0, 0.92
+        )
 
     def printed(self, size: int = 192) -> Material:
         """A plain ground with bands, pictures and lettering."""

@@ -17,14 +17,10 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from recipes.household.materials import Palette
-from recipes.household.objects import Piece
+from recipes.household.objects import CLASSES, Piece
 from recipes.household.tables import Table, random_table
 from surehand.datasets.photos import encode_mask
 
-CLASSES = (
-    "grasp", "pound", "drive", "clamp", "turn", "cut", "contain", "wrap-grasp", "scoop", "support",
-    "hit", "engine", "display",
-)  # fmt: skip
 WIDTH, HEIGHT = 512, 384
 ATLAS_WIDTH = 256
 RAYS_PER_OBJECT_PIXEL = 8
@@ -37,8 +33,12 @@ def merged_mesh(pieces: Sequence[Piece]) -> Any:
     colours, finishes, top = [], [], 0
     for material in dict.fromkeys(piece.material for piece in pieces):
         height = min(max(len(material.texture), 2), ATLAS_WIDTH)
-        colours.append(cv2.resize(material.texture, (ATLAS_WIDTH, height), interpolation=cv2.INTER_AREA))
-        finishes.append(np.tile([material.roughness, material.metallic, material.transmission], (height, 2, 1)))
+        colours.append(
+            cv2.resize(material.texture, (ATLAS_WIDTH, height), interpolation=cv2.INTER_AREA)
+        )
+        finishes.append(
+            np.tile([material.roughness, material.metallic, material.transmission], (height, 2, 1))
+        )
         rows[material], top = (top, height), top + height
     spare = -top % 2048  # the size is compiled into the kernel, so it is kept to a few values
     starts = np.cumsum([0] + [len(piece.mesh.vertices) for piece in pieces])
@@ -63,10 +63,14 @@ def merged_mesh(pieces: Sequence[Piece]) -> Any:
             "spec_trans": bitmap(finish[..., 2:]),
         }
     )
-    faces = np.concatenate([piece.mesh.faces + start for piece, start in zip(pieces, starts, strict=False)])
+    faces = np.concatenate(
+        [piece.mesh.faces + start for piece, start in zip(pieces, starts, strict=False)]
+    )
     mesh = mi.Mesh("table", int(starts[-1]), len(faces), properties, True, True)
     buffers = mi.traverse(mesh)
-    buffers["vertex_positions"] = np.concatenate([piece.mesh.vertices for piece in pieces], dtype=np.float32).ravel()
+    buffers["vertex_positions"] = np.concatenate(
+        [piece.mesh.vertices for piece in pieces], dtype=np.float32
+    ).ravel()
     buffers["faces"] = faces.astype(np.uint32).ravel()
     buffers["vertex_texcoords"] = np.concatenate(uv, dtype=np.float32).ravel()
     buffers.update()
@@ -87,8 +91,15 @@ def trace(table: Table, pieces: Sequence[Piece], seed: int) -> tuple[NDArray[Any
             "camera": {
                 "type": "perspective",
                 "fov": table.fov,
-                "to_world": mi.ScalarTransform4f().look_at(table.eye.tolist(), [0, 0, 0.02], table.up.tolist()),
-                "film": {"type": "hdrfilm", "width": WIDTH, "height": HEIGHT, "rfilter": {"type": "box"}},
+                "to_world": mi.ScalarTransform4f().look_at(
+                    table.eye.tolist(), [0, 0, 0.02], table.up.tolist()
+                ),
+                "film": {
+                    "type": "hdrfilm",
+                    "width": WIDTH,
+                    "height": HEIGHT,
+                    "rfilter": {"type": "box"},
+                },
             },
         }
     )
@@ -96,11 +107,16 @@ def trace(table: Table, pieces: Sequence[Piece], seed: int) -> tuple[NDArray[Any
 
     def rays(pixels: NDArray[Any], offsets: NDArray[Any]) -> Any:
         xs, ys = (pixels % WIDTH + offsets[0]) / WIDTH, (pixels // WIDTH + offsets[1]) / HEIGHT
-        return camera.sample_ray_differential(0, 0, mi.Point2f(xs.astype("f"), ys.astype("f")), mi.Point2f(0.5))[0]
+        return camera.sample_ray_differential(
+            0, 0, mi.Point2f(xs.astype("f"), ys.astype("f")), mi.Point2f(0.5)
+        )[0]
 
     everywhere = np.arange(WIDTH * HEIGHT)
     hit = scene.ray_intersect(rays(everywhere, np.full(2, 0.5)))
-    albedo, face = hit.bsdf().eval_diffuse_reflectance(hit), dr.select(hit.is_valid(), mi.Int32(hit.prim_index), -1)
+    albedo, face = (
+        hit.bsdf().eval_diffuse_reflectance(hit),
+        dr.select(hit.is_valid(), mi.Int32(hit.prim_index), -1),
+    )
     dr.eval(albedo, face)
     owners = np.repeat(np.arange(len(pieces)), [len(piece.mesh.faces) for piece in pieces])
     piece_map = np.append(owners, -1)[np.array(face)].reshape(HEIGHT, WIDTH)
@@ -110,17 +126,28 @@ def trace(table: Table, pieces: Sequence[Piece], seed: int) -> tuple[NDArray[Any
     counts = np.where(near_objects.ravel(), RAYS_PER_OBJECT_PIXEL, 1)
     counts[: -counts.sum() % 65536] += 1  # as for the atlas
     pixels = np.repeat(everywhere, counts)
-    offsets = np.where(counts[pixels] > 2, np.random.default_rng(seed).random((2, len(pixels))), 0.5)
+    offsets = np.where(
+        counts[pixels] > 2, np.random.default_rng(seed).random((2, len(pixels))), 0.5
+    )
     sampler = mi.load_dict({"type": "independent"})
     sampler.seed(seed, len(pixels))
-    paths = mi.load_dict({"type": "path", "max_depth": 5, "rr_depth": 3}).sample(scene, sampler, rays(pixels, offsets))[0]
+    paths = mi.load_dict({"type": "path", "max_depth": 5, "rr_depth": 3}).sample(
+        scene, sampler, rays(pixels, offsets)
+    )[0]
     dr.eval(paths)
-    radiance = np.stack([np.bincount(pixels, channel) / counts for channel in np.nan_to_num(np.array(paths))])
-    radiance, albedo = (np.ascontiguousarray(np.array(each).T, np.float32).reshape(HEIGHT, WIDTH, 3) for each in (radiance, albedo))
+    radiance = np.stack(
+        [np.bincount(pixels, channel) / counts for channel in np.nan_to_num(np.array(paths))]
+    )
+    radiance, albedo = (
+        np.ascontiguousarray(np.array(each).T, np.float32).reshape(HEIGHT, WIDTH, 3)
+        for each in (radiance, albedo)
+    )
     return radiance, albedo, piece_map
 
 
-def developed(radiance: NDArray[Any], albedo: NDArray[Any], piece_map: NDArray[Any], furniture: int) -> NDArray[np.uint8]:
+def developed(
+    radiance: NDArray[Any], albedo: NDArray[Any], piece_map: NDArray[Any], furniture: int
+) -> NDArray[np.uint8]:
     """An sRGB picture. The light on each piece is smoothed, and its texture is kept sharp."""
     albedo = albedo + 0.03
     light = np.minimum(radiance / albedo, 10)
@@ -135,11 +162,15 @@ def developed(radiance: NDArray[Any], albedo: NDArray[Any], piece_map: NDArray[A
         weight = cv2.GaussianBlur(inner.astype(np.float32), (0, 0), sigma)
         kept = own[region] & (weight > 0.01) if piece < furniture else inner
         np.copyto(smooth[region], total / (weight[..., None] + 1e-9), where=kept[..., None])
-    picture = cv2.GaussianBlur(smooth * albedo, (3, 3), 0.5) / (1.15 * np.median(smooth[::4, ::4]) + 1e-6)
+    picture = cv2.GaussianBlur(smooth * albedo, (3, 3), 0.5) / (
+        1.15 * np.median(smooth[::4, ::4]) + 1e-6
+    )
     return (255 * cv2.pow(np.tanh(np.maximum(picture, 0)), 1 / 2.2)).astype(np.uint8)
 
 
-def render_scene(seed: int, photos: Sequence[Path], scans: Path | None) -> tuple[NDArray[np.uint8], list[dict[str, Any]]]:
+def render_scene(
+    seed: int, photos: Sequence[Path], scans: Path | None
+) -> tuple[NDArray[np.uint8], list[dict[str, Any]]]:
     """An RGB picture, and its COCO annotations without ids."""
     table = random_table(Palette(np.random.default_rng(seed), photos), scans)
     pieces = table.furniture + [piece for _, own in table.objects for piece in own]
@@ -150,12 +181,21 @@ def render_scene(seed: int, photos: Sequence[Path], scans: Path | None) -> tuple
             chosen = np.zeros(len(pieces) + 1, bool)
             chosen[first : first + len(own)] = [piece.part == part for piece in own]
             mask = chosen[piece_map]
-            if part == "hit" and mask.any():  # a racket's head includes the gaps between its strings
+            if (
+                part == "hit" and mask.any()
+            ):  # a racket's head includes the gaps between its strings
                 hull = cv2.convexHull(cv2.findNonZero(mask.view(np.uint8)))
                 inside = cv2.fillConvexPoly(np.zeros(mask.shape, np.uint8), hull, 1) > 0
                 mask |= inside & (piece_map < len(table.furniture))
             if mask.sum() >= MIN_AREA:
-                annotations.append({"category_id": CLASSES.index(part) + 1, "segmentation": encode_mask(mask), "object_id": number, "kind": kind})
+                annotations.append(
+                    {
+                        "category_id": CLASSES.index(part) + 1,
+                        "segmentation": encode_mask(mask),
+                        "object_id": number,
+                        "kind": kind,
+                    }
+                )
         first += len(own)
     return developed(radiance, albedo, piece_map, len(table.furniture)), annotations
 
@@ -164,13 +204,19 @@ def render_set(out: Path, seeds: range, data: Path | None) -> None:
     """Without `data`, the scenes hold no scans and no photo textures."""
     mi.set_variant("llvm_ad_rgb")
     mi.set_log_level(mi.LogLevel.Error)
-    photos = [] if data is None else sorted([*data.glob("backgrounds/train/*.jpg"), *data.glob("stop_signs/*.jpg")])
+    photos = (
+        []
+        if data is None
+        else sorted([*data.glob("backgrounds/train/*.jpg"), *data.glob("stop_signs/*.jpg")])
+    )
     out.mkdir(parents=True, exist_ok=True)
     for seed in tqdm(seeds, "Rendering", mininterval=10):
         labels = out / f"{seed:06}.labels"
         if not labels.exists():
             picture, annotations = render_scene(seed, photos, data and data / "scans")
-            cv2.imwrite(str(labels.with_suffix(".jpg")), picture[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 95])
+            cv2.imwrite(
+                str(labels.with_suffix(".jpg")), picture[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 95]
+            )
             labels.write_text(json.dumps(annotations))
         if seed % 100 == 99 or seed == seeds[-1]:
             write_index(out)
@@ -180,19 +226,25 @@ def write_index(out: Path) -> None:
     images, annotations = [], []
     for labels in sorted(out.glob("*.labels")):
         image_id = int(labels.stem)
-        images.append({"id": image_id, "file_name": f"{labels.stem}.jpg", "width": WIDTH, "height": HEIGHT})
+        images.append(
+            {"id": image_id, "file_name": f"{labels.stem}.jpg", "width": WIDTH, "height": HEIGHT}
+        )
         for entry in json.loads(labels.read_text()):
             annotations.append(entry | {"id": len(annotations) + 1, "image_id": image_id})
     categories = [{"id": number, "name": name} for number, name in enumerate(CLASSES, 1)]
     draft = out / "index.draft"
-    draft.write_text(json.dumps({"images": images, "annotations": annotations, "categories": categories}))
+    draft.write_text(
+        json.dumps({"images": images, "annotations": annotations, "categories": categories})
+    )
     draft.replace(out / "_annotations.coco.json")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--data", type=Path, help="the folder with scans, backgrounds and stop_signs")
+    parser.add_argument(
+        "--data", type=Path, help="the folder with scans, backgrounds and stop_signs"
+    )
     parser.add_argument("--first", type=int, default=0, help="the first scene's seed")
     parser.add_argument("--scenes", type=int, default=3000)
     options = parser.parse_args()

@@ -24,7 +24,9 @@ def whole(part: str) -> Rule:
 
 def beyond(part: str, point: tuple[float, float], direction: tuple[float, float]) -> Rule:
     """`part` lies past a vertical plane, and the handle before it."""
-    return lambda centres, normals: np.where((centres[:, :2] - point) @ direction > 0, part, "grasp")
+    return lambda centres, normals: np.where(
+        (centres[:, :2] - point) @ direction > 0, part, "grasp"
+    )
 
 
 def open_vessel(centres: Array, normals: Array) -> NDArray[np.str_]:
@@ -57,9 +59,25 @@ RULES: dict[str, Rule] = {
     "spoon": beyond("scoop", (-0.062, 0.005), (-0.94, 0.34)),
     "bowl": whole("contain"),
     **dict.fromkeys(("mug", "a_cups", "e_cups", "j_cups"), open_vessel),
-    **dict.fromkeys(("bleach_cleanser", "master_chef_can", "mustard_bottle", "tomato_soup_can"), whole("wrap-grasp")),
     **dict.fromkeys(
-        ("apple", "b_lego_duplo", "banana", "baseball", "chain", "cracker_box", "foam_brick", "large_marker", "padlock", "rubiks_cube", "sponge", "sugar_box"),
+        ("bleach_cleanser", "master_chef_can", "mustard_bottle", "tomato_soup_can"),
+        whole("wrap-grasp"),
+    ),
+    **dict.fromkeys(
+        (
+            "apple",
+            "b_lego_duplo",
+            "banana",
+            "baseball",
+            "chain",
+            "cracker_box",
+            "foam_brick",
+            "large_marker",
+            "padlock",
+            "rubiks_cube",
+            "sponge",
+            "sugar_box",
+        ),
         whole(""),
     ),
 }
@@ -74,8 +92,12 @@ def _read(folder: Path) -> tuple[list[tuple[str, Mesh]], NDArray[np.float32]]:
     meshes = []
     for part in np.unique(parts):
         used, faces = np.unique(scan.faces[parts == part], return_inverse=True)
-        meshes.append((str(part), Mesh(np.array(scan.vertices[used]), faces.reshape(-1, 3), uv[used])))
-    return meshes, cv2.resize(read_image(folder / "texture.jpg"), (256, 256), interpolation=cv2.INTER_AREA) / np.float32(255)
+        meshes.append(
+            (str(part), Mesh(np.array(scan.vertices[used]), faces.reshape(-1, 3), uv[used]))
+        )
+    return meshes, cv2.resize(
+        read_image(folder / "texture.jpg"), (256, 256), interpolation=cv2.INTER_AREA
+    ) / np.float32(255)
 
 
 def scanned(p: Palette, folder: Path) -> list[Piece]:
@@ -85,4 +107,7 @@ def scanned(p: Palette, folder: Path) -> list[Piece]:
         texture = texture[..., p.rng.permutation(3)]
     material, stretch = Material(texture, p.between(0.3, 0.8)), p.rng.uniform(0.85, 1.2, 3)
     stands = folder.name == "power_drill" and p.chance(0.5)
-    return [Piece(part or None, mesh.scaled(stretch).turned("x", 90 * stands), material) for part, mesh in meshes]
+    return [
+        Piece(part or None, mesh.scaled(stretch).turned("x", 90 * stands), material)
+        for part, mesh in meshes
+    ]

@@ -102,7 +102,9 @@ def tube(xs: ArrayLike, ys: ArrayLike, width: ArrayLike, height: ArrayLike | Non
     tangent = np.gradient(path, axis=0)
     normal = tangent[:, ::-1] * (-1, 1) / np.linalg.norm(tangent, axis=1, keepdims=True)
     along = np.linspace(0, 1, len(path))
-    wide, high = (curve(k, along)[:, None] / 2 for k in (width, width if height is None else height))
+    wide, high = (
+        curve(k, along)[:, None] / 2 for k in (width, width if height is None else height)
+    )
     across, up = ring(2.4, 8)
     flat = path[:, None] + normal[:, None] * (wide * across)[..., None]
     return grid_mesh(np.concatenate([flat, (high * up)[..., None]], -1))

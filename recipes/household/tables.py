@@ -27,8 +27,16 @@ class Table:
 
 def random_table(p: Palette, scans: Path | None) -> Table:
     view = float(np.exp(p.between(np.log(0.45), np.log(1.25))))  # metres across the frame
-    elevation, fov = np.radians(p.between(22, 65) if p.chance(0.7) else p.between(65, 89)), p.between(35, 65)
-    eye = view / 2 / np.tan(np.radians(fov / 2)) * np.array([0, -np.cos(elevation), np.sin(elevation)])
+    elevation, fov = (
+        np.radians(p.between(22, 65) if p.chance(0.7) else p.between(65, 89)),
+        p.between(35, 65),
+    )
+    eye = (
+        view
+        / 2
+        / np.tan(np.radians(fov / 2))
+        * np.array([0, -np.cos(elevation), np.sin(elevation)])
+    )
     extent = view * np.array([0.42, min(0.3 / np.sin(elevation), 0.5)])
     count = round(p.between(7, 15) * view**0.8)
     objects, taken = [], np.zeros((0, 2))
@@ -51,7 +59,9 @@ def _random_object(p: Palette, scans: Path | None) -> tuple[str, list[Piece]]:
     return make.__name__, make(p)
 
 
-def _placed(p: Palette, pieces: list[Piece], extent: Array, taken: Array) -> tuple[list[Piece], Array]:
+def _placed(
+    p: Palette, pieces: list[Piece], extent: Array, taken: Array
+) -> tuple[list[Piece], Array]:
     """The object on a free spot, or now and then across another, and the points that it covers."""
     heading = p.between(0, 360)
     pieces = changed(pieces, lambda mesh: mesh.turned("z", heading))
@@ -77,10 +87,19 @@ def _furniture(p: Palette, extent: Array) -> list[Piece]:
 
     half = extent.max() * p.rng.uniform(1.15, 2.6, 2)
     heading = p.between(-40, 40) + 90 * p.chance(0.5)
-    pieces = [sheet(half, 0), Piece(None, block(*(2 * half + p.between(0, 0.03)), 0.04, 60).moved(z=-0.041), p.grip())]
+    pieces = [
+        sheet(half, 0),
+        Piece(None, block(*(2 * half + p.between(0, 0.03)), 0.04, 60).moved(z=-0.041), p.grip()),
+    ]
     if p.chance(0.15):
         radius = half.max()
-        pieces = [Piece(None, lathe([radius, radius, radius - 0.01, 1e-4], [-0.04, -0.002, 0, 0]), p.plastic())]
+        pieces = [
+            Piece(
+                None,
+                lathe([radius, radius, radius - 0.01, 1e-4], [-0.04, -0.002, 0, 0]),
+                p.plastic(),
+            )
+        ]
     pieces = changed(pieces, lambda mesh: mesh.turned("z", heading))
     for layer in range(p.rng.choice([0, 0, 1, 1, 2])):
         mat = sheet(extent.max() * p.rng.uniform(0.25, 0.9, 2), 0.0005 * (layer + 1))

@@ -9,7 +9,6 @@ from cyclopts import Parameter
 
 import surehand
 from surehand.cli.options import (
-    Data,
     IgnoreExif,
     Seed,
 )
@@ -54,7 +53,7 @@ PRESET_NETWORK = NetworkOptions()
 
 
 def train(
-    data: Data,
+    data: list[Path],
     /,
     *,
     out: Path,
@@ -63,6 +62,8 @@ def train(
     dropout: str | None = None,
     dropout_rate: float | None = None,
     validation: float = 0.1,
+    upright: bool = False,
+    arms: Path | None = None,
     seed: Seed = 0,
     ignore_exif: IgnoreExif = False,
     network: NetworkOptions = PRESET_NETWORK,
@@ -70,13 +71,16 @@ def train(
     """Train a model on labelled photos.
 
     Args:
+        data: One or more folders of labelled photos. Their classes are joined by name.
         out: The model folder to write.
         resume: Go on from the last checkpoint, if there is one.
         overwrite: Replace the model at --out once the new one is done.
         dropout: The dropout sites: none, enc, enc-fc, enc-m, enc-fc-m or fc-m. The default is
             fc-m for live, else enc-fc.
-        dropout_rate: The default is 0.3 for live, else 0.5.
+        dropout_rate: The share of units that each sample drops. The default is 0.5.
         validation: The share of photos to hold out, if the data has no validation split.
+        upright: Keep photos upright and unmirrored.
+        arms: A folder of arms cut out as PNG files with transparency, with the hand at the right.
     """
     options = surehand.TrainingOptions(
         **asdict(network),
@@ -84,8 +88,10 @@ def train(
         dropout_rate=dropout_rate,
         validation=validation,
         seed=seed,
+        upright=upright,
+        arms=arms,
     )
-    photos = surehand.read_dataset(data, exif=not ignore_exif)
+    photos = [surehand.read_dataset(folder, exif=not ignore_exif) for folder in data]
     surehand.train(photos, out, options, resume, overwrite)
     log.info("Done. Try it with: surehand segment PHOTO --model %s", out)
     return 0

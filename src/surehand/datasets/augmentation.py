@@ -1,90 +1,112 @@
-"""Training scenes: photos turned and zoomed, with objects cut out and pasted among them."""
+"""Training scenes: photos turned and zoomed, with objects and arms cut out and pasted on them."""
 
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import Image
 
+from surehand.datasets.degradations import degraded, log_uniform, recoloured
+from surehand.datasets.distractors import draw_arm, draw_ground, draw_scrap
+from surehand.datasets.masked_images import PERSON, Instance, MaskedImage, masked_image
+from surehand.datasets.mixture import Mixture
 from surehand.datasets.photos import LabelledImage
-from surehand.utils.arrays import Floats, Ints, Pixels
+from surehand.utils.arrays import Floats, Pixels
 from surehand.utils.images import read_image, resized
+from surehand.utils.names import class_key
 
-NEGATIVE_SHARE = 0.08  # scenes with a background and nothing else
-BACKGROUND_SHARE = 0.27  # scenes of objects pasted onto a background
-EXTRA_OBJECT_SHARE = 0.5  # of the photos, those that get more objects pasted in
-MIN_VISIBLE = 0.25  # a part with less than this share in view loses its label
-MIN_AREA = 6  # pixels
-CACHED_PIXELS = 160_000_000  # in each cache of decoded photos, counting them as square
+# Shares of the scenes.
+NEGATIVE_SHARE = 0.03  # a background and nothing else
+BACKGROUND_SHARE = 0.14  # objects pasted onto a background
+EXTRA_OBJECT_SHARE = 0.3  # of the photos, those that get more objects pasted in
+ARM_SHARE = 0.17
+CLOSE_SHARE, FAR_SHARE = 0.4, 0.12  # a small object as a second look sees it, and a distant view
 
-
-@dataclass(frozen=True)
-class MaskedImage:
-    """Pixels (H, W, 3) with the parts in them: soft masks of 0..255 (G, H, W), labels (G,)."""
-
-    pixels: Pixels
-    masks: Pixels
-    labels: Ints
-
-    @classmethod
-    def unlabelled(cls, pixels: Pixels) -> "MaskedImage":
-        return cls(pixels, np.zeros((0, *pixels.shape[:2]), np.uint8), np.zeros(0, np.int64))
-
-    def scaled(self, scale: float) -> "MaskedImage":
-        pixels = resized(self.pixels, scale)
-        masks = np.array([resized(mask, scale) for mask in self.masks], np.uint8)
-        return MaskedImage(pixels, masks.reshape(-1, *pixels.shape[:2]), self.labels)
+# Gravity shapes these, so photos that hold them are seldom turned far.
+STANDING_CLASSES = {class_key(name) for name in ("contain", "wrap-grasp", "w-grasp", "display")}
+SIDE = re.compile(r"(?<![a-z])(left|right)(?![a-z])")
+CACHED_PIXELS = 700_000_000  # of decoded photos, counting them as square
+DRAWN_ARMS = 600
 
 
-def masked_image(photo: LabelledImage, long_side: int) -> MaskedImage:
-    """A photo at a size. Crowd regions are greyed out, so they teach neither part nor ground."""
-    pixels, masks, ignored = photo.pixels(), photo.masks(), photo.ignored()
-    if ignored is not None:
-        pixels = np.where((ignored & ~masks.any(0))[..., None], np.uint8(128), pixels)
-    return MaskedImage(pixels, masks * np.uint8(255), photo.labels()).scaled(
-        long_side / max(photo.size)
-    )
+def mirrored_labels(class_names: Sequence[str]) -> list[int] | None:
+    """Each class in a mirror, where left and right swap; None if one of them has no twin."""
+    words = [re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower() for name in class_names]
+    twins = [
+        SIDE.sub(lambda side: "right" if side[0] == "left" else "left", each) for each in words
+    ]
+    return [words.index(twin) for twin in twins] if set(twins) <= set(words) else None
 
 
 class Augmenter:
     """Draws random scenes. The same generator state gives the same scene."""
 
     def __init__(
-        self, photos: Sequence[LabelledImage], backgrounds: Sequence[Path], long_side: int
+        self,
+        data: Mixture,
+        input_size: int,
+        backgrounds: Sequence[Path] = (),
+        arms: Sequence[Path] = (),
+        upright: bool = False,
     ) -> None:
-        self.photos, self.backgrounds = photos, backgrounds
-        self.labelled = [photo for photo in photos if photo.parts]
-        self.long_side = round(1.25 * long_side)  # leaves some detail for zooming in
-        self.cache_size = CACHED_PIXELS // self.long_side**2
+        """`arms` are cut-outs with transparency. `upright` scenes are never turned or mirrored
+        unless their classes' names say how."""
+        self.photos, self.unlabelled_classes = data.photos, data.unlabelled_classes
+        self.input_size, self.backgrounds, self.arms = input_size, backgrounds, arms
+        self.labelled = _labelled(data.photos)
+        twins = mirrored_labels(data.class_names)
+        has_sides = twins != list(range(len(data.class_names)))
+        self.upright, self.twins = (
+            upright or has_sides,
+            None if upright and not has_sides else twins,
+        )
+        keys = [class_key(name) for name in data.class_names]
+        self.standing = {PERSON} | {k for k, key in enumerate(keys) if key in STANDING_CLASSES}
+        # Without its frame, a screen would teach that any rectangle is one.
+        self.uncuttable = {k for k, key in enumerate(keys) if key == "display"}
+        self.long_side = round(1.45 * input_size)  # leaves some detail for zooming in
+
+    def of(self, photos: Sequence[LabelledImage]) -> "Augmenter":
+        """The same kinds of scene, from other photos of the mixture."""
+        other = copy(self)
+        other.photos, other.labelled = list(photos), _labelled(photos)
+        return other
 
     def scene(
         self, photo: LabelledImage, size: tuple[int, int], rng: np.random.Generator
     ) -> MaskedImage:
-        """A scene of (height, width) that is built on `photo`, or on an object from it."""
+        """A scene of (height, width) that is built on `photo`, or on objects from others."""
         kind = rng.random()
-        if kind < NEGATIVE_SHARE + BACKGROUND_SHARE and self.backgrounds:
-            scene = MaskedImage.unlabelled(self._background(size, rng))
-            donors = [] if kind < NEGATIVE_SHARE else [photo, *self._donors(rng.integers(4), rng)]
-            for _ in range(rng.integers(3)):  # so that a pasted edge does not give a part away
-                scene = _paste(scene, _scrap(self._background((96, 96), rng), rng), rng)
+        if kind < NEGATIVE_SHARE + BACKGROUND_SHARE:
+            scene, donors = (
+                self._background(size, rng),
+                rng.integers(1, 5) * (kind > NEGATIVE_SHARE),
+            )
+            for _ in range(rng.integers(3)):
+                scrap = draw_scrap(self._background((96, 96), rng).pixels, rng)
+                scene = self._with_object(scene, scrap, rng)
         else:
-            scene = _reframe(self._layer_of(photo), size, rng)
-            donors = self._donors(rng.integers(1, 4) * (rng.random() < EXTRA_OBJECT_SHARE), rng)
-        for donor in donors:
-            if objects := self._objects_of(donor):
-                scene = _paste(scene, objects[rng.integers(len(objects))], rng)
-        return MaskedImage(_degrade(_recolour(scene.pixels, rng), rng), scene.masks, scene.labels)
+            scene = self._reframed(self._image_of(photo), size, rng)
+            scene = replace(scene, unlabelled_classes=self.unlabelled_classes[photo])
+            donors = rng.integers(1, 3) * (rng.random() < EXTRA_OBJECT_SHARE and not self.upright)
+        for index in rng.integers(len(self.labelled), size=donors):
+            if item := self._cut_out(self._image_of(self.labelled[index]), rng):
+                scene = self._with_object(scene, item, rng)
+        if rng.random() < ARM_SHARE:
+            scene = self._with_arm(scene, rng)
+        has_person = any(each.label == PERSON for each in scene.instances)
+        return replace(scene, pixels=degraded(recoloured(scene.pixels, rng, not has_person), rng))
 
     # The caches are made on first use, in the worker process: they cannot be sent to it.
     @cached_property
-    def _layer_of(self) -> Callable[[LabelledImage], MaskedImage]:
-        return lru_cache(self.cache_size)(lambda photo: masked_image(photo, self.long_side))
-
-    @cached_property
-    def _objects_of(self) -> Callable[[LabelledImage], list[MaskedImage]]:
-        return lru_cache(self.cache_size)(lambda photo: _cut_out(self._layer_of(photo)))
+    def _image_of(self) -> Callable[[LabelledImage], MaskedImage]:
+        cache = lru_cache(CACHED_PIXELS // self.long_side**2 * 2)
+        return cache(lambda photo: masked_image(photo, min(self.long_side, max(photo.size))))
 
     @cached_property
     def _background_at(self) -> Callable[[Path], Pixels]:
@@ -92,154 +114,158 @@ class Augmenter:
             pixels = read_image(path)
             return resized(pixels, self.long_side / max(pixels.shape))
 
-        return lru_cache(self.cache_size)(read)
+        return lru_cache(400)(read)
 
-    def _donors(self, count: int | np.integer, rng: np.random.Generator) -> list[LabelledImage]:
-        return [self.labelled[index] for index in rng.integers(len(self.labelled), size=count)]
+    @cached_property
+    def _arm_at(self) -> Callable[[Path | int], MaskedImage]:
+        def make(source: Path | int) -> MaskedImage:
+            if isinstance(source, int):
+                return draw_arm(np.random.default_rng(source))
+            with Image.open(source) as image:
+                rgba = np.asarray(image.convert("RGBA"))
+            return MaskedImage(
+                rgba[..., :3].copy(), [Instance(PERSON, 0, 0, 0, rgba[..., 3].copy())]
+            )
 
-    def _background(self, size: tuple[int, int], rng: np.random.Generator) -> Pixels:
-        path = self.backgrounds[int(rng.integers(len(self.backgrounds)))]
-        layer = MaskedImage.unlabelled(self._background_at(path))
+        return lru_cache(None)(make)
+
+    def _background(self, size: tuple[int, int], rng: np.random.Generator) -> MaskedImage:
+        if not self.backgrounds or rng.random() < 0.35:
+            return MaskedImage(draw_ground(size, rng))
+        pixels = self._background_at(self.backgrounds[int(rng.integers(len(self.backgrounds)))])
         # A close zoom turns a cluttered room into something like a table top.
-        scale = max(size) / min(layer.pixels.shape[:2]) * _log_uniform(0.55, 3.5, rng)
-        centre = rng.uniform(0.3, 0.7, 2) * layer.pixels.shape[1::-1]
-        placing = _placing(centre, np.array(size[::-1]) / 2, scale, _angle(rng), rng)
-        return _warp(layer.pixels, placing, size, cv2.BORDER_REFLECT)
+        scale = max(size) / min(pixels.shape[:2]) * log_uniform(0.8, 3.5, rng)
+        centre = rng.uniform(0.3, 0.7, 2) * pixels.shape[1::-1]
+        affine = _affine(centre, np.array(size[::-1]) / 2, scale, rng.uniform(0, 360), False, rng)
+        pixels = cv2.warpAffine(pixels, affine, size[::-1], borderMode=cv2.BORDER_REFLECT)
+        return MaskedImage(pixels, unlabelled_classes=frozenset({PERSON}))
 
+    def _placed(
+        self,
+        image: MaskedImage,
+        source: Floats,
+        target: Floats,
+        scale: float,
+        size: tuple[int, ...],
+        rng: np.random.Generator,
+        fill: Pixels | None = None,
+    ) -> MaskedImage:
+        """The image turned and perhaps mirrored, with the point `source` at `target`."""
+        stands = any(each.label in self.standing for each in image.instances)
+        if self.upright or (stands and rng.random() < 0.8):
+            degrees = rng.normal(0, 6)
+        elif rng.random() < 0.65:
+            degrees = rng.uniform(0, 360)
+        else:  # objects are often laid square to the frame
+            degrees = 90 * rng.integers(4) + rng.normal(0, 3)
+        twins = self.twins if rng.random() < 0.5 else None
+        moved = image.warped(_affine(source, target, scale, degrees, bool(twins), rng), size, fill)
+        if not twins:
+            return moved
+        swapped = [replace(e, label=twins[e.label]) if e.label > 0 else e for e in moved.instances]
+        return replace(moved, instances=swapped)
 
-def _cut_out(layer: MaskedImage) -> list[MaskedImage]:
-    """A photo's objects, cropped. Parts that touch are taken for one object."""
-    covered = cv2.dilate(layer.masks.max(0, initial=0), np.ones((5, 5), np.uint8))
-    _, pieces, extents, _ = cv2.connectedComponentsWithStats(covered)
-    homes = np.array([pieces.flat[mask.argmax()] for mask in layer.masks])
-    objects = []
-    for piece in np.unique(homes[homes > 0]):
-        x, y, width, height = extents[piece, :4]
-        region, own = np.s_[y : y + height, x : x + width], homes == piece
-        objects.append(
-            MaskedImage(layer.pixels[region], layer.masks[own][(..., *region)], layer.labels[own])
+    def _reframed(
+        self, image: MaskedImage, size: tuple[int, int], rng: np.random.Generator
+    ) -> MaskedImage:
+        """The photo as a camera that is turned, moved and zoomed would see it."""
+        extent, canvas = np.array(image.pixels.shape[1::-1]), np.array(size[::-1])
+        usual, kind = self.input_size / extent.max(), rng.random()
+        scale, centre = usual * log_uniform(0.6, 1.15, rng), extent * rng.uniform(0.3, 0.7, 2)
+        if parts := image.parts:
+            low, high = _extent(_object_of(image, parts[rng.integers(len(parts))]))
+            diagonal = np.hypot(*(high - low)) / self.input_size
+            if kind < CLOSE_SHARE and diagonal * usual < 0.35:
+                scale = min(rng.uniform(0.25, 0.5) / diagonal, 3 * usual)
+            elif kind > 1 - FAR_SHARE * (1 + (diagonal * usual > 0.4)) and not self.upright:
+                scale = max(usual * log_uniform(0.22, 0.6, rng), min(0.09 / diagonal, usual))
+            # The object stays in view, if it fits.
+            room = np.maximum(canvas / scale - (high - low), 0.15 * canvas / scale) / 2
+            centre = (low + high) / 2 + rng.uniform(-0.9, 0.9, 2) * room
+        half = np.minimum(0.4 * canvas / scale, 0.4 * extent)  # little of the canvas is left empty
+        rim = np.concatenate([image.pixels[0, ::8], image.pixels[-1, ::8]])
+        fill = np.median(rim, axis=0).astype(np.uint8)
+        return self._placed(
+            image, centre.clip(half, extent - half), canvas / 2, scale, size, rng, fill
         )
-    return objects
+
+    def _cut_out(self, image: MaskedImage, rng: np.random.Generator) -> MaskedImage | None:
+        """One of a photo's objects, cropped, unless the photo's edge cuts most of its side."""
+        if not (parts := [part for part in image.parts if part.label not in self.uncuttable]):
+            return None
+        own = _object_of(image, parts[rng.integers(len(parts))])
+        (left, top), (right, bottom) = _extent(own).tolist()
+        height, width = image.pixels.shape[:2]
+        if (
+            min(left, top) == 0 or right == width or bottom == height
+        ) and right - left < 0.6 * width:
+            return None
+        shifted = [replace(each, left=each.left - left, top=each.top - top) for each in own]
+        return MaskedImage(image.pixels[top:bottom, left:right], shifted)
+
+    def _with_object(
+        self, scene: MaskedImage, item: MaskedImage, rng: np.random.Generator
+    ) -> MaskedImage:
+        """The scene with an object laid where it hides little."""
+        size, extent = scene.pixels.shape[:2], np.array(item.pixels.shape[1::-1])
+        length = self.input_size * log_uniform(0.11, 0.6, rng) * (1.5 if self.upright else 1)
+        scale = min(length / np.hypot(*extent), 1.6)
+        taken = cv2.blur(scene.cover(scene.parts)[::8, ::8], (int(length / 16) + 1,) * 2)
+        spots = rng.uniform(0.15, 0.85, (3, 2)) * size[::-1]
+        spot = min(spots, key=lambda xy: taken[int(xy[1] / 8), int(xy[0] / 8)])
+        if rng.random() < 0.5:
+            item = replace(item, pixels=recoloured(item.pixels, rng))
+        return _laid_on(scene, self._placed(item, extent / 2, spot, scale, size, rng), rng)
+
+    def _with_arm(self, scene: MaskedImage, rng: np.random.Generator) -> MaskedImage:
+        """The scene with an arm that reaches in from an edge, often for a part."""
+        real = self.arms and rng.random() < 0.55
+        arm = self._arm_at(
+            self.arms[int(rng.integers(len(self.arms)))] if real else int(rng.integers(DRAWN_ARMS))
+        )
+        tone = log_uniform(0.35, 1.2, rng) if real else 1.0
+        pixels = recoloured(cv2.convertScaleAbs(arm.pixels, alpha=tone), rng, rng.random() < 0.4)
+        size, extent = scene.pixels.shape[:2], np.array(pixels.shape[1::-1])
+        target = rng.uniform(0.15, 0.85, 2) * size[::-1]
+        if (parts := scene.parts) and rng.random() < 0.5:
+            target = _extent([parts[rng.integers(len(parts))]]).mean(0) + rng.normal(0, 12, 2)
+        scale = self.input_size * log_uniform(0.22, 0.9, rng) / extent[0]
+        outward = target - np.array(size[::-1]) / 2
+        degrees = np.degrees(np.arctan2(outward[1], -outward[0])) + rng.normal(0, 45)
+        affine = _affine(extent * (0.82, 0.5), target, scale, degrees, False, rng)
+        if rng.random() < 0.5:  # the other hand
+            affine = affine @ [[1, 0, 0], [0, -1, extent[1]], [0, 0, 1]]
+        return _laid_on(scene, replace(arm, pixels=pixels).warped(affine, size), rng)
 
 
-def _log_uniform(low: float, high: float, rng: np.random.Generator) -> float:
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+def _labelled(photos: Sequence[LabelledImage]) -> list[LabelledImage]:
+    return [photo for photo in photos if any(part.label > 0 for part in photo.parts)]
 
 
-def _placing(
-    source: Floats, target: Floats, scale: float, degrees: float, rng: np.random.Generator
+def _object_of(image: MaskedImage, part: Instance) -> list[Instance]:
+    return [each for each in image.parts if each.object_id == part.object_id]
+
+
+def _extent(instances: Sequence[Instance]) -> Floats:
+    """(2, 2) the top left and the bottom right of them all."""
+    boxes = np.array([each.box for each in instances])
+    return np.array([boxes[:, :2].min(0), boxes[:, 2:].max(0)])
+
+
+def _laid_on(scene: MaskedImage, item: MaskedImage, rng: np.random.Generator) -> MaskedImage:
+    return scene.pasted(item, rng.normal(0, 2.5, 2), max(rng.uniform(-0.3, 0.6), 0))
+
+
+def _affine(
+    source: Floats,
+    target: Floats,
+    scale: float,
+    degrees: float,
+    mirror: bool,
+    rng: np.random.Generator,
 ) -> Floats:
-    """A (2, 3) map that takes `source` to `target`, with a random stretch and mirroring."""
-    stretch = _log_uniform(0.87, 1.15, rng)
+    """A (2, 3) map that takes `source` to `target`, with a random stretch."""
+    stretch = log_uniform(0.89, 1.12, rng)
     turn = cv2.getRotationMatrix2D((0, 0), degrees, scale)[:, :2]
-    linear = turn * [stretch * rng.choice([-1, 1]), 1 / stretch]
+    linear = turn * [-stretch if mirror else stretch, 1 / stretch]
     return np.column_stack([linear, target - linear @ source])
-
-
-def _warp(pixels: Pixels, placing: Floats, size: tuple[int, ...], border: int) -> Pixels:
-    return cv2.warpAffine(pixels, placing, size[1::-1], borderMode=border)
-
-
-def _move(
-    layer: MaskedImage, placing: Floats, size: tuple[int, ...], fill: Pixels | None
-) -> MaskedImage:
-    """A layer warped onto a canvas. Beyond its edge is the colour `fill`, or its edge repeated."""
-    if fill is None:
-        pixels = _warp(layer.pixels, placing, size, cv2.BORDER_REPLICATE)
-    else:
-        pixels = cv2.warpAffine(layer.pixels, placing, size[1::-1], borderValue=fill.tolist())
-    masks = [_warp(mask, placing, size, cv2.BORDER_CONSTANT) for mask in layer.masks]
-    return MaskedImage(pixels, np.array(masks, np.uint8).reshape(-1, *size[:2]), layer.labels)
-
-
-def _areas(masks: Pixels) -> Floats:
-    return np.array([cv2.sumElems(mask)[0] / 255 for mask in masks])
-
-
-def _without_slivers(layer: MaskedImage, whole_areas: Floats) -> MaskedImage:
-    kept = _areas(layer.masks) >= np.maximum(MIN_VISIBLE * whole_areas, MIN_AREA)
-    kept &= layer.masks.max((1, 2), initial=0) > 127
-    return MaskedImage(layer.pixels, layer.masks[kept], layer.labels[kept])
-
-
-def _angle(rng: np.random.Generator) -> float:
-    """Degrees. Objects are often laid square to the frame, so that case is drawn often."""
-    return rng.uniform(0, 360) if rng.random() < 0.6 else 90 * rng.integers(4) + rng.normal(0, 3)
-
-
-def _reframe(layer: MaskedImage, size: tuple[int, int], rng: np.random.Generator) -> MaskedImage:
-    """The photo as a camera that is turned, moved and zoomed would see it."""
-    extent = np.array(layer.pixels.shape[1::-1])
-    longest = max((max(cv2.boundingRect(mask)[2:]) for mask in layer.masks), default=0)
-    zoom = (
-        _log_uniform(0.8, 1.7, rng) if longest < extent.max() / 4 else _log_uniform(0.7, 1.3, rng)
-    )
-    layer = layer.scaled(zoom * max(size) / extent.max())
-    extent = np.array(layer.pixels.shape[1::-1])
-    target = rng.uniform(0.38, 0.62, 2) * size[::-1]
-    rim = np.concatenate([layer.pixels[0], layer.pixels[-1]])
-    placing = _placing(extent / 2, target, 1, _angle(rng), rng)
-    moved = _move(layer, placing, size, np.median(rim, axis=0).astype(np.uint8))
-    return _without_slivers(moved, _areas(layer.masks))
-
-
-def _scrap(texture: Pixels, rng: np.random.Generator) -> MaskedImage:
-    """A random polygon of texture. Its label, 0, marks it as no part."""
-    mask = np.zeros(texture.shape[:2], np.uint8)
-    corners = rng.random((rng.integers(3, 8), 2)) * (1, rng.uniform(0.1, 1)) * len(mask)
-    cv2.fillPoly(mask, [cv2.convexHull(corners.astype(np.int32))], (255,), cv2.LINE_AA)
-    return MaskedImage(texture, mask[None], np.zeros(1, np.int64))
-
-
-def _paste(scene: MaskedImage, item: MaskedImage, rng: np.random.Generator) -> MaskedImage:
-    """The scene with an object laid on top, with a shadow, where it hides little."""
-    size = scene.pixels.shape[:2]
-    length = max(size) * _log_uniform(0.22, 0.8, rng) * min(len(item.labels) / 2, 2) ** 0.4
-    item = item.scaled(min(length / np.hypot(*item.pixels.shape[:2]), 2))
-    taken = cv2.blur(scene.masks.max(0, initial=0)[::8, ::8], (int(length / 16) + 1,) * 2)
-    spots = rng.uniform(0.12, 0.88, (3, 2)) * size[::-1]
-    spot = min(spots, key=lambda xy: taken[int(xy[1] / 8), int(xy[0] / 8)])
-    centre = np.array(item.pixels.shape[1::-1]) / 2
-    if rng.random() < 0.5:
-        item = MaskedImage(_recolour(item.pixels, rng), item.masks, item.labels)
-    moved = _move(item, _placing(centre, spot, 1, _angle(rng), rng), size, None)
-
-    alpha = np.minimum(moved.masks.sum(0, np.float32) / 255, 1)
-    fall = np.column_stack([np.eye(2), rng.normal(0, 0.015 * length, 2)])
-    shadow = cv2.blur(cv2.warpAffine(alpha, fall, size[::-1]), (int(rng.integers(3, 12)),) * 2)
-    ground = (1 - alpha) * (1 - np.float32(max(rng.uniform(-0.3, 0.6), 0)) * shadow)
-    # blendLinear divides by the sum of its weights, so shade is blended in as black.
-    shaded = cv2.blendLinear(scene.pixels, np.zeros_like(scene.pixels), ground, 1 - alpha - ground)
-    pixels = cv2.blendLinear(moved.pixels, shaded, alpha, 1 - alpha)
-
-    real = item.labels > 0
-    masks = np.concatenate([scene.masks * (alpha < 0.5), moved.masks[real]])
-    pasted = MaskedImage(pixels, masks, np.concatenate([scene.labels, item.labels[real]]))
-    return _without_slivers(pasted, np.concatenate([_areas(scene.masks), _areas(item.masks[real])]))
-
-
-def _recolour(pixels: Pixels, rng: np.random.Generator) -> Pixels:
-    """Other paint and other light: hue, saturation, white balance, exposure and contrast."""
-    mixing = np.eye(3)[rng.permutation(3)] if rng.random() < 0.3 else np.eye(3)
-    saturation = 0 if rng.random() < 0.08 else rng.uniform(0.6, 1.3)
-    mixing = saturation * mixing + (1 - saturation) / 3
-    gains = _log_uniform(0.7, 1.25, rng) * rng.uniform(0.94, 1.06, (3, 1))
-    curve = 255 * np.linspace(rng.uniform(0, 0.06), 1, 256) ** _log_uniform(0.7, 1.45, rng)
-    return cv2.LUT(cv2.transform(pixels, gains * mixing), curve.astype(np.uint8))
-
-
-def _degrade(pixels: Pixels, rng: np.random.Generator) -> Pixels:
-    """What cheap cameras add: blur, dimness, noise and compression."""
-    if rng.random() < 0.15:
-        sigmas = rng.uniform(0.3, 1.5, 2)
-        pixels = cv2.GaussianBlur(pixels, (0, 0), sigmaX=sigmas[0], sigmaY=sigmas[1])
-    if rng.random() < 0.06:
-        pixels = cv2.convertScaleAbs(pixels, alpha=rng.uniform(0.2, 0.6))
-    if rng.random() < 0.15:
-        noise = rng.standard_normal(pixels.shape, np.float32) * rng.uniform(2, 12)
-        pixels = (pixels + noise).clip(0, 255).astype(np.uint8)
-    if rng.random() < 0.3:
-        quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(35, 90))]
-        _, compressed = cv2.imencode(".jpg", pixels, quality)
-        pixels = np.asarray(cv2.imdecode(compressed, cv2.IMREAD_COLOR))
-    return pixels

@@ -22,7 +22,7 @@ class Hazards:
     """The people and the blades in one frame."""
 
     def __init__(self, seen: Parts) -> None:
-        self._diagonal, self._person = math.hypot(*seen.image_size), getattr(seen, "person", None)
+        self._diagonal, self._person = math.hypot(*seen.image_size), seen.person
         self._people, self._blade_edges = np.zeros((2, 0, 2))
         if self._person is not None:
             self._cell = np.divide(seen.image_size, self._person.shape)[::-1]
@@ -31,15 +31,7 @@ class Hazards:
 
         # Every part counts with its chance of being a blade, whatever its label is.
         columns = [k for k, name in enumerate(seen.class_names) if plain_name(name) in BLADES]
-        chances = (
-            np.array(
-                getattr(seen, "class_probs", None)
-                if hasattr(seen, "class_probs")
-                else [p.class_probs for p in seen.parts]
-            )[:, columns]
-            .sum(1)
-            .tolist()
-        )
+        chances = seen.class_probs[:, columns].sum(1).tolist()
         self._blades = [(c, shape) for c, shape in zip(chances, seen.maps, strict=True) if c > 0.02]
         for chance, shape in self._blades:
             if chance > LIKELY_BLADE and (mask := shape.probability > LIKELY_BLADE / chance).any():

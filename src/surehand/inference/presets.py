@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from surehand.merging.clustering import MergeRules
+
 DROPOUT_SITES = ("none", "enc", "enc-fc", "enc-m", "enc-fc-m", "fc-m")
 
 
@@ -19,7 +21,34 @@ NARROW = RcnnShape(width=48, smallest_anchor=16, proposals=100, training_regions
 
 
 @dataclass(frozen=True)
+class Design:
+    """A kind of network. `network.designs` has the torch code for each, by name."""
+
+    name: str
+    dropout_sites: tuple[str, ...]
+    merging: MergeRules
+    has_rcnn_shape: bool
+    has_graphs: bool  # it is exported to ONNX, and so runs without torch
+    has_guards: bool
+
+
+# `live` samples share their candidates, so repeats are removed after merging.
+LIVE = Design(
+    "live",
+    ("fc-m", "none"),
+    MergeRules(min_support=0.08, max_overlap=0.4),
+    has_rcnn_shape=False,
+    has_graphs=True,
+    has_guards=True,
+)
+RCNN = Design(
+    "rcnn", DROPOUT_SITES, MergeRules(), has_rcnn_shape=True, has_graphs=False, has_guards=False
+)
+
+
+@dataclass(frozen=True)
 class Preset:
+    design: Design
     backbone: str  # a timm name
     init: str
     input_size: int  # the longer side
@@ -32,13 +61,14 @@ class Preset:
 
 PRESETS = {
     "live": Preset(
-        "mobilenetv3_large_100.ra_in1k", "imagenet", 448, "fc-m", 0.3, 140, 8, {"quick": 4e-3}
+        LIVE, "mobilenetv3_large_100.ra_in1k", "imagenet", 448, "fc-m", 0.5, 140, 8, {"quick": 4e-3}
     ),
     # 1066 gives a 4:3 photo the 800-pixel shorter side that Mask R-CNN is usually run at.
     "r50": Preset(
-        "resnet50.a1_in1k", "coco", 1066, "enc-fc", 0.5, 31, 2, {"paper": 1e-2, "quick": 1e-3}
+        RCNN, "resnet50.a1_in1k", "coco", 1066, "enc-fc", 0.5, 31, 2, {"paper": 1e-2, "quick": 1e-3}
     ),
     "rx101": Preset(
+        RCNN,
         "resnext101_32x8d.tv2_in1k",
         "imagenet",
         1066,

@@ -16,8 +16,10 @@ SAME_PART_IOU, STRICT_IOU = 0.6, 0.45
 
 def propose(
     scores: Floats, boxes: Floats, min_score: float, limit: int, strict: bool = False
-) -> Floats:
-    """Candidate boxes (N, 4), best first, from each cell's score (h, w) and box (4, h, w).
+) -> tuple[Floats, Floats]:
+    """Candidates (N, B) and their scores (N,), best first, from each cell's score and boxes.
+
+    `scores` is (h, w). `boxes` is (B, h, w): the part's box, and then perhaps its object's.
 
     The best cell left takes all that agree with it, and their weighted mean is the candidate.
     Training gains from near misses. Predicting does not, so with `strict` a cell may lead only if
@@ -25,18 +27,22 @@ def propose(
     """
     cells = np.flatnonzero(scores > min_score)
     cells = cells[np.argsort(-scores.flat[cells], kind="stable")[:MAX_CELLS]]
-    weights, boxes = scores.flat[cells] ** 2, boxes.reshape(4, -1).T[cells]
+    weights, boxes = scores.flat[cells] ** 2, boxes.reshape(len(boxes), -1).T[cells]
     to_beat = cv2.dilate(scores, np.ones((3, 3), np.uint8)) if strict else scores
-    least_iou = STRICT_IOU if strict else SAME_PART_IOU
+    min_iou = STRICT_IOU if strict else SAME_PART_IOU
     may_lead = (scores >= to_beat).flat[cells]
     leaders, free = np.flatnonzero(may_lead), np.ones(len(cells), bool)
     candidates: list[Floats] = []
+    peaks = []
     while len(leaders := leaders[free[leaders]]) and len(candidates) < limit:
         some = leaders[:LEADERS_AT_ONCE]
-        for leader, near in zip(some, box_ious(boxes[some], boxes) > least_iou, strict=True):
+        for leader, near in zip(
+            some, box_ious(boxes[some, :4], boxes[:, :4]) > min_iou, strict=True
+        ):
             if free[leader] and len(candidates) < limit:
                 near[leader] = True
                 votes = weights * (near & free)
                 candidates.append(votes @ boxes / votes.sum())
+                peaks.append(scores.flat[cells[leader]])
                 free &= ~near
-    return np.array(candidates, np.float32).reshape(-1, 4)
+    return np.array(candidates, np.float32).reshape(-1, boxes.shape[1]), np.array(peaks, np.float32)

@@ -1,14 +1,15 @@
 """A model as users hold it: segmenting, and finding grasps."""
 
+import hashlib
+import json
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from surehand.errors import SurehandError
 from surehand.grasping.candidates import find_grasps
@@ -20,14 +21,14 @@ from surehand.grasping.safe_region import (
     Calibration,
     graspable_names,
 )
-from surehand.inference.config import WEIGHTS_FILE, ModelConfig
+from surehand.inference.config import CONFIG_FILE, HEADS_FILE, TRUNK_FILE, WEIGHTS_FILE
+from surehand.inference.engine import Engine, Samples
+from surehand.inference.guards import assessed
 from surehand.merging.alignment import aligned
 from surehand.merging.clustering import Merged, cluster_detections
 from surehand.structures.camera import IntrinsicsLike
-from surehand.structures.detections import DetectionBatch
 from surehand.structures.observations import Observations
-from surehand.utils.arrays import Pixels
-from surehand.utils.files import digest
+from surehand.utils.files import digest, read_json
 from surehand.utils.images import ImageSource, read_image
 
 log = logging.getLogger(__name__)
@@ -35,33 +36,15 @@ log = logging.getLogger(__name__)
 DEFAULT_SAMPLES, MAX_SAMPLES = 24, 256
 
 
-class Engine(Protocol):
-    config: ModelConfig
-    device: str  # "cpu" or "cuda"
-    stacks_are_aligned: bool  # each stack has one window, and holds all samples of its part
-
-    def sample(
-        self, rgb: Pixels, samples: int, rng: np.random.Generator | None
-    ) -> list[DetectionBatch]:
-        """Detections in the pixels of `rgb`, with dropout drawn from `rng`, or off for None."""
-
-
-@dataclass(frozen=True)
-class Samples:
-    """One image's detections before merging."""
-
-    stacks: list[DetectionBatch]
-    count: int
-    image_size: tuple[int, int]
-
-    def first(self, count: int) -> "Samples":
-        return Samples(
-            [stack[stack.passes < count] for stack in self.stacks], count, self.image_size
-        )
-
-
 class Segmenter:
-    """One network, or an ensemble of several with the same classes. Get one from `load`."""
+    """One network, or an ensemble of several with the same classes. Get one from `load`.
+
+    Attributes:
+        class_names: K + 1 names. Index 0 is "background".
+        config: The settings in the first member's model.json.
+        rules: The thresholds with which samples are merged.
+        folders: Where each member was loaded from.
+    """
 
     def __init__(self, engines: Sequence[Engine], folders: Sequence[Path] = ()) -> None:
         self.folders = folders
@@ -79,6 +62,18 @@ class Segmenter:
     def identity(self) -> str:
         """A hash of the weights. Forecasters and calibrations record the one they were made for."""
         return f"surehand:{digest(folder / WEIGHTS_FILE for folder in self.folders)}"
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of all that decides the results: the graphs, the weights and the settings."""
+        hashed = hashlib.sha256()
+        for folder in self.folders:
+            # The settings are read as stored, so that a later release's defaults change nothing.
+            settings = read_json(folder / CONFIG_FILE) | {"training": None}
+            files = [folder / name for name in (WEIGHTS_FILE, TRUNK_FILE, HEADS_FILE)]
+            hashed.update(json.dumps(settings, sort_keys=True).encode())
+            hashed.update(digest(filter(Path.exists, files)).encode())
+        return hashed.hexdigest()[:16]
 
     @cached_property
     def calibration(self) -> Calibration | None:
@@ -106,7 +101,11 @@ class Segmenter:
         return any(engine.config.has_dropout for engine in self.engines)
 
     def segment(
-        self, image: ImageSource, samples: int | None = None, seed: int | None = 0
+        self,
+        image: ImageSource,
+        samples: int | None = None,
+        seed: int | None = 0,
+        hints: ArrayLike | None = None,
     ) -> Observations:
         """Finds the parts in an image, with their uncertainty.
 
@@ -115,35 +114,49 @@ class Segmenter:
             samples: Monte Carlo samples: 24 by default, if the model has dropout. 1 is the pass
                 with dropout off. An ensemble's members share them, and each makes at least one.
             seed: The same seed gives the same result. None draws fresh noise.
+            hints: Boxes (N, 4) in pixels where parts are expected, such as the last frame's. Small
+                ones get a second look even if the first pass sees nothing there.
+
+        Returns:
+            The parts, most confident first, with their maps at the image's scale.
         """
-        return self.merge(self.sample(image, samples, seed))
+        return self.merge(self.sample(image, samples, seed, hints))
 
     def sample(
-        self, image: ImageSource, samples: int | None = None, seed: int | None = 0
+        self,
+        image: ImageSource,
+        samples: int | None = None,
+        seed: int | None = 0,
+        hints: ArrayLike | None = None,
     ) -> Samples:
         """The first half of `segment`."""
         shares = self.passes_per_member(samples)
         if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
             raise SurehandError(f"The seed must be a whole number from 0, not {seed!r}.")
         rgb, rng = read_image(image), np.random.default_rng(seed)
-        stacks, done = [], 0
-        for engine, share in zip(self.engines, shares, strict=True):
-            found = engine.sample(rgb, share, rng if share > 1 else None)
-            stacks += [replace(stack, passes=stack.passes + done) for stack in found]
-            done += share
-        return Samples(stacks, done, (rgb.shape[0], rgb.shape[1]))
+        try:
+            boxes = np.asarray([] if hints is None else hints, np.float32).reshape(-1, 4)
+        except (TypeError, ValueError) as error:
+            raise SurehandError("`hints` must be boxes (N, 4), as x1, y1, x2, y2.") from error
+        boxes = boxes[np.isfinite(boxes).all(1)]
+        members = zip(self.engines, shares, strict=True)
+        return Samples.joined(
+            [each.sample(rgb, share, rng if share > 1 else None, boxes) for each, share in members]
+        )
 
     def merge(self, samples: Samples) -> Observations:
         """The second half of `segment`."""
         return self.cluster(samples).finished()
 
     def cluster(self, samples: Samples) -> Merged:
+        """As `merge`, but without scaling the variances and votes up to the image."""
         confident = self.rules.confident(samples.stacks)
         ready = len(self.engines) == 1 and self.engines[0].stacks_are_aligned
         stacks = confident if ready else aligned(confident, samples.image_size)
-        return cluster_detections(
+        merged = cluster_detections(
             stacks, samples.count, self.class_names, samples.image_size, self.rules
         )
+        return merged if samples.cues is None else assessed(merged, samples.cues)
 
     def grasps(
         self,

@@ -13,18 +13,33 @@ from surehand.errors import SurehandError
 from surehand.merging.alignment import aligned
 from surehand.merging.merged_part import MergedPart
 from surehand.structures.detections import Detection, DetectionBatch, stack_detections
-from surehand.structures.observations import Observations, RoiMask, labels_and_scores
-from surehand.utils.arrays import Bools, Floats
+from surehand.structures.observations import (
+    UNFAMILIAR,
+    Names,
+    Observations,
+    RoiMask,
+    frame_doubt,
+    labels_and_scores,
+)
+from surehand.utils.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
 class MergeRules:
-    """The thresholds of merging. The defaults are the paper's."""
+    """The thresholds of merging. The defaults are those of Mur-Labadia et al.
 
-    min_score: float = 0.5  # a detection with less is dropped
-    min_iou: float = 0.5  # a detection joins a cluster only with more
-    min_support: float = 0.0  # share of samples that must find a part; two always must
-    max_overlap: float = 1.0  # under 1, a part goes if a likelier one covers this x support³ of it
+    Attributes:
+        min_score: A detection with a lower class probability is dropped.
+        min_iou: A detection joins a cluster only if their masks have a higher IoU.
+        min_support: The share of samples that must find a part. Two always must.
+        max_overlap: Under 1, a part is dropped if a likelier one covers more than this share of
+            it, times its support cubed.
+    """
+
+    min_score: float = 0.5
+    min_iou: float = 0.5
+    min_support: float = 0.0
+    max_overlap: float = 1.0
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -40,30 +55,57 @@ class MergeRules:
 
 @dataclass(frozen=True)
 class Merged:
-    """An image's parts, most confident first, before their variance and votes are scaled up."""
+    """An image's parts before their variance and votes are scaled up, which takes most time.
+
+    It has those attributes of `Observations` that grasps and tracks need.
+    """
 
     class_names: tuple[str, ...]
     image_size: tuple[int, int]
     samples: int
     parts: list[MergedPart]
+    person: Floats | None = None
+    unsettled: Floats | None = None
+    origin: None = None
 
     @property
-    def names(self) -> list[str]:
-        return [self.class_names[part.label] for part in self.parts]
+    def names(self) -> Names:
+        return Names(self.class_names[part.label] for part in self.parts)
 
     @property
     def scores(self) -> Floats:
         return np.array([part.score for part in self.parts], np.float32)
 
     @property
+    def class_probs(self) -> Floats:
+        vectors = np.array([part.class_probs for part in self.parts], np.float32)
+        return vectors.reshape(-1, len(self.class_names))
+
+    @property
+    def unfamiliar(self) -> Bools:
+        return np.array([part.novelty > UNFAMILIAR for part in self.parts], bool)
+
+    @property
+    def objects(self) -> Ints:
+        return np.array([part.object_id for part in self.parts], np.int64)
+
+    @property
+    def held(self) -> Bools:
+        return np.array([part.held for part in self.parts], bool)
+
+    @property
+    def doubt(self) -> float:
+        return frame_doubt(self.scores, self.unsettled)
+
+    @property
     def maps(self) -> list[RoiMask]:
         return [part.shape for part in self.parts]
 
     def finished(self) -> Observations:
-        rows = [
-            (p.box(), p.class_probs, p.class_epistemic(), p.support, p.maps()) for p in self.parts
-        ]
-        return Observations.of(self.class_names, self.image_size, self.samples, rows)
+        records = [part.record() for part in self.parts]
+        return Observations.of(
+            self.class_names, self.image_size, self.samples, records, self.person, self.unsettled
+        )
 
 
 def merge(
@@ -80,7 +122,16 @@ def merge(
         image_size: (height, width). Masks of this shape are whole frames, and others span their
             boxes. By default it is the shape of whole-frame masks, or else the boxes' reach.
         rules: Thresholds other than the paper's.
+
+    Returns:
+        The parts that the samples agree on, each with its variances.
     """
+    if not isinstance(passes, Iterable):
+        raise SurehandError("`passes` must hold one list of detections for each sample.")
+    if isinstance(class_names, str) or not isinstance(class_names, Iterable | None):
+        raise SurehandError('`class_names` must be a list, such as ["background", "handle"].')
+    if not isinstance(rules, MergeRules | None):
+        raise SurehandError("`rules` must be a surehand.MergeRules.")
     passes, rules = list(passes), rules or MergeRules()
     if not passes:
         raise SurehandError("There are no passes to merge. Give one list of detections per sample.")
@@ -111,6 +162,8 @@ def cluster_detections(
     parts.sort(key=lambda part: -part.score)
     if rules.max_overlap < 1:
         parts = _without_repeats(parts, rules.max_overlap)
+    for number, part in enumerate(parts):
+        part.object_id = number
     return Merged(class_names, image_size, samples, parts)
 
 

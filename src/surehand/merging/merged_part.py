@@ -7,7 +7,7 @@ import numpy as np
 
 from surehand.merging.resampling import Resampler
 from surehand.structures.detections import DetectionBatch
-from surehand.structures.observations import PartMaps, RoiMask, labels_and_scores
+from surehand.structures.observations import PartMaps, PartRecord, RoiMask, labels_and_scores
 from surehand.utils.arrays import Bools, Floats
 
 
@@ -20,6 +20,7 @@ class MergedPart:
         self.class_probs = members.class_probs.mean(0)
         label, score = labels_and_scores(self.class_probs)
         self.label, self.score = int(label), float(score)
+        self.novelty, self.object_id, self.held = 0.0, 0, False  # until the guards say otherwise
         self.support = len(set(members.passes.tolist())) / samples
         # The pixels whose centres lie in the window.
         left, top, right, bottom = (
@@ -33,9 +34,13 @@ class MergedPart:
     def box(self) -> Floats:
         return self.members.boxes.sum(0) / len(self.members)
 
-    def class_epistemic(self) -> Floats:
-        spread = self.members.class_probs - self.class_probs
-        return spread.T @ spread / len(spread)
+    def class_spread(self) -> Floats:
+        """S of (n, K + 1), such that S.T @ S is the covariance of the members' class vectors."""
+        return (self.members.class_probs - self.class_probs) / np.float32(len(self.members) ** 0.5)
+
+    def record(self) -> PartRecord:
+        sampled = self.box(), self.class_probs, self.class_spread(), self.support, self.maps()
+        return PartRecord(*sampled, self.score, self.novelty, self.object_id, self.held)
 
     @cached_property
     def mean(self) -> Floats:

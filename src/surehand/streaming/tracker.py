@@ -20,7 +20,7 @@ from surehand.merging.clustering import Merged
 from surehand.merging.merged_part import MergedPart
 from surehand.streaming.camera_motion import STILL, SmallView, likeness, motion_between
 from surehand.structures.boxes import box_ious
-from surehand.structures.observations import Observations, PartMaps
+from surehand.structures.observations import Observations, PartMaps, PartRecord
 from surehand.utils.arrays import Floats, Pixels
 
 MEMORY = 2.0  # seconds in which a count falls to a third
@@ -42,7 +42,7 @@ class TrackState:
     placing: Floats  # (3, 3) from a cell's (column, row) to the frame's pixels
     box: Floats
     class_probs: Floats
-    class_epistemic: Floats
+    class_spread: Floats
     support: float
     count: float
 
@@ -58,7 +58,7 @@ class TrackState:
             np.array(placing),
             part.box(),
             part.class_probs,
-            part.class_epistemic(),
+            part.class_spread(),
             part.support,
             max(quality**2 * crispness**4 * part.score, 1e-3),
         )
@@ -120,8 +120,18 @@ class TrackState:
             main.placing,
             main.box + share * (other.box - main.box),
             main.class_probs + share * step,
-            (1 - share) * (main.class_epistemic + share * step[:, None] * step)
-            + share * other.class_epistemic,
+            np.asarray(
+                np.linalg.qr(
+                    np.vstack(
+                        [
+                            (1 - share) ** 0.5 * main.class_spread,
+                            (share - share**2) ** 0.5 * step,
+                            share**0.5 * other.class_spread,
+                        ]
+                    ),
+                    mode="r",
+                )
+            ),
             main.support + share * (other.support - main.support),
             min(total, MAX_COUNT),
         )
@@ -251,18 +261,21 @@ def _remembered(prior: TrackState, presence: float) -> TrackState:
     """With the chance that it has gone given to the background class."""
     class_probs = presence * prior.class_probs
     class_probs[0] += 1 - presence
-    return replace(prior, class_probs=class_probs, class_epistemic=presence * prior.class_epistemic)
+    return replace(prior, class_probs=class_probs, class_spread=presence**0.5 * prior.class_spread)
 
 
 def _fused(shown: list[tuple[TrackState, int, int | None]], seen: Merged) -> Fused:
-    rows, numbers, sources = [], [], []
+    rows: list[PartRecord] = []
+    numbers, sources = [], []
     for part, number, source in sorted(shown, key=lambda each: -each[0].class_probs[1:].max()):
         maps, box = (
             part.maps(seen.image_size),
             np.minimum(np.maximum(part.box, 0), seen.image_size[::-1] * 2),
         )
         if source is not None or maps.area:
-            rows.append((box, part.class_probs, part.class_epistemic, part.support, maps))
+            score = float(part.class_probs[1:].max())
+            sampled = box, part.class_probs, part.class_spread, part.support, maps
+            rows.append(PartRecord(*sampled, score, 0, len(rows), False))
             numbers.append(number)
             sources.append(source)
     return Fused(

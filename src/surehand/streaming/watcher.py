@@ -13,7 +13,8 @@ from surehand.errors import SurehandError
 from surehand.forecast.forecaster import DEFAULT_LOSS_LIMIT, Forecast, Forecaster, load_forecaster
 from surehand.grasping.grasps import Grasp
 from surehand.grasping.rules import GraspRules
-from surehand.inference.segmenter import Samples, Segmenter
+from surehand.inference.engine import Samples
+from surehand.inference.segmenter import Segmenter
 from surehand.loading import load
 from surehand.sources.frames import Frame
 from surehand.streaming.health import MAX_AGE, RECOVERY_SECONDS, STALE, HealthMonitor, Level

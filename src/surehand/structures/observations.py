@@ -3,13 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from surehand.errors import SurehandError
 from surehand.structures.boxes import Region
 from surehand.utils.arrays import Bools, Floats, Ints
+
+UNFAMILIAR = 0.5  # the novelty above which a part is unfamiliar
+MAX_VARIANCE = 0.25  # of anything that is true or false
+MIN_HEAT = 0.05  # an unsettled place with less is noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,18 +78,69 @@ class PartMaps(RoiMask):
         return cls(left, top, probability, aleatoric, epistemic, votes)
 
 
+class PartRecord(NamedTuple):
+    """One row of `Observations`, whose attributes say what each field is."""
+
+    box: Floats
+    class_probs: Floats
+    class_spread: Floats
+    support: float
+    maps: PartMaps
+    score: float
+    novelty: float
+    object_id: int
+    held: bool
+
+
+class Names(list[str]):
+    """A list of class names. Compared with one name it gives a mask, as an array would."""
+
+    def __eq__(self, other: object) -> Any:
+        if isinstance(other, str):
+            return np.array([name == other for name in self], bool)
+        return list(self) == other
+
+    def __ne__(self, other: object) -> Any:
+        return ~(self == other) if isinstance(other, str) else list(self) != other
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Observations:
-    """N parts, most confident first, among K classes. Index it to select some of them."""
+    """N parts, most confident first, among K classes. Index it to select some of them.
 
-    class_names: tuple[str, ...]  # K + 1; index 0 is "background"
-    image_size: tuple[int, int]  # height, width
-    samples: int  # how many passes were merged
-    boxes: Floats  # (N, 4) x1, y1, x2, y2 in pixels
-    class_probs: Floats  # (N, K + 1)
-    class_epistemic: Floats  # (N, K + 1, K + 1) covariance of the samples' class vectors
-    support: Floats  # (N,) share of the samples that found the part
+    Attributes:
+        class_names: K + 1 names. Index 0 is "background".
+        image_size: Height and width in pixels.
+        samples: How many passes were merged.
+        boxes: (N, 4) x1, y1, x2, y2 in pixels.
+        class_probs: (N, K + 1) the mean of the samples' class vectors.
+        class_spread: For each part, S of (n, K + 1) such that S.T @ S is its `class_epistemic`.
+        support: (N,) the share of the samples that found the part.
+        maps: Each part's probability, variances and votes, over its own window of the image.
+        scores: (N,) the chance that the part is right, in its class and its place.
+        novelty: (N,) from 0 to 1, how unlike the training parts of its class the part looks.
+        objects: (N,) a number that the parts of one object share.
+        held: (N,) true where a person touches the part's object.
+        person: The small map behind `person_map`, or None if the model does not know people.
+        unsettled: The small map behind `unsettled_map`, or None if the model gives none.
+        origin: For a selection, the whole result and each part's index in it.
+    """
+
+    class_names: tuple[str, ...]
+    image_size: tuple[int, int]
+    samples: int
+    boxes: Floats
+    class_probs: Floats
+    class_spread: tuple[Floats, ...]
+    support: Floats
     maps: tuple[PartMaps, ...]
+    scores: Floats
+    novelty: Floats
+    objects: Ints
+    held: Bools
+    person: Floats | None = None
+    unsettled: Floats | None = None
+    origin: "tuple[Observations, Ints] | None" = None
 
     @classmethod
     def of(
@@ -93,31 +148,50 @@ class Observations:
         class_names: tuple[str, ...],
         image_size: tuple[int, int],
         samples: int,
-        parts: Sequence[tuple[Floats, Floats, Floats, float, PartMaps]],
+        parts: Sequence[PartRecord],
+        person: Floats | None = None,
+        unsettled: Floats | None = None,
     ) -> "Observations":
-        """From each part's box, class vector, class covariance, support and maps."""
-        shapes = (4,), (len(class_names),), (len(class_names),) * 2, ()
-        boxes, class_probs, class_epistemic, support = (
-            np.array([part[column] for part in parts], np.float32).reshape(-1, *shape)
-            for column, shape in enumerate(shapes)
-        )
-        maps = tuple(part[4] for part in parts)
+        """Gathers the parts' fields into arrays."""
+
+        def column(name: str, dtype: type = np.float32) -> Any:
+            return np.array([getattr(part, name) for part in parts], dtype)
+
         return cls(
-            class_names, image_size, samples, boxes, class_probs, class_epistemic, support, maps
+            class_names,
+            image_size,
+            samples,
+            column("box").reshape(-1, 4),
+            column("class_probs").reshape(-1, len(class_names)),
+            tuple(part.class_spread for part in parts),
+            column("support"),
+            tuple(part.maps for part in parts),
+            column("score"),
+            column("novelty"),
+            column("object_id", np.int64),
+            column("held", bool),
+            person,
+            unsettled,
         )
 
     def __len__(self) -> int:
         return len(self.maps)
 
     def __getitem__(self, index: int | slice | Sequence[int] | Ints | Bools) -> "Observations":
+        if isinstance(index, bool | np.bool_ | str):
+            raise SurehandError(
+                "Select parts with an index, a slice or one truth value for each part, "
+                'such as seen[seen.names == "grasp"].'
+            )
         chosen = np.atleast_1d(np.arange(len(self))[index])
+        whole, places = self.origin or (self, np.arange(len(self)))
+        arrays = ("boxes", "class_probs", "support", "scores", "novelty", "objects", "held")
         return replace(
             self,
-            boxes=self.boxes[chosen],
-            class_probs=self.class_probs[chosen],
-            class_epistemic=self.class_epistemic[chosen],
-            support=self.support[chosen],
+            class_spread=tuple(self.class_spread[i] for i in chosen),
             maps=tuple(self.maps[i] for i in chosen),
+            origin=(whole, places[chosen]),
+            **{name: getattr(self, name)[chosen] for name in arrays},
         )
 
     def __iter__(self) -> Iterator["Observations"]:
@@ -133,13 +207,22 @@ class Observations:
         return labels_and_scores(self.class_probs)[0]
 
     @property
-    def scores(self) -> Floats:
-        """(N,) how likely each part is right: the mean probability of its label."""
-        return labels_and_scores(self.class_probs)[1]
+    def names(self) -> Names:
+        """Each part's class name. `names == "grasp"` gives a mask to select with."""
+        return Names(self.class_names[label] for label in self.labels)
 
     @property
-    def names(self) -> list[str]:
-        return [self.class_names[label] for label in self.labels]
+    def unfamiliar(self) -> Bools:
+        """(N,) true where `novelty` is above 0.5."""
+        return self.novelty > UNFAMILIAR
+
+    @property
+    def class_epistemic(self) -> Floats:
+        """(N, K + 1, K + 1) the covariance of the samples' class vectors."""
+        covariances = np.zeros((len(self), *[len(self.class_names)] * 2), np.float32)
+        for covariance, spread in zip(covariances, self.class_spread, strict=True):
+            np.matmul(spread.T, spread, out=covariance)
+        return covariances
 
     @property
     def class_aleatoric(self) -> Floats:
@@ -160,9 +243,8 @@ class Observations:
 
     @property
     def doubt(self) -> float:
-        """How much a label would teach: any part's largest epistemic variance, mask plus class."""
-        in_class = np.trace(self.class_epistemic, axis1=1, axis2=2)
-        return float((self.mean_epistemic + in_class).max(initial=0))
+        """From 0 to 1, about what share of the frame's parts is wrong or missed."""
+        return frame_doubt(self.scores, self.unsettled)
 
     def as_rows(self) -> list[dict[str, Any]]:
         """Each part in plain types, without its maps."""
@@ -172,6 +254,10 @@ class Observations:
             "support": self.support,
             "aleatoric": self.mean_aleatoric,
             "epistemic": self.mean_epistemic,
+            "novelty": self.novelty,
+            "unfamiliar": self.unfamiliar,
+            "held": self.held,
+            "object": self.objects,
         }
         rows = zip(self.names, *(column.tolist() for column in columns.values()), strict=True)
         return [dict(zip(("name", *columns), row, strict=True)) for row in rows]
@@ -200,13 +286,31 @@ class Observations:
         """(H, W) indexes into `class_names`. Of masks that overlap, score x probability decides."""
         return np.append(self.labels, 0)[self.owners(above=0.5)]
 
+    def person_map(self) -> Floats:
+        """(H, W) the chance that a pixel shows a person. All 0 if the model does not know them."""
+        return self._enlarged(self.person)
+
+    def unsettled_map(self) -> Floats:
+        """(H, W) from 0 to 1: where a part may have been missed, or the view is unfamiliar."""
+        return self._enlarged(self.unsettled)
+
     def variance_maps(self) -> tuple[Floats, Floats]:
-        """Aleatoric and epistemic (H, W): in each pixel, the largest of any part."""
-        frames = np.zeros((2, *self.image_size), np.float32)
-        for maps in self.maps:
-            for frame, values in zip(frames, (maps.aleatoric, maps.epistemic), strict=True):
+        """Aleatoric and epistemic (H, W): in each pixel, the largest of any part.
+
+        The epistemic map also shows the unsettled places, and the whole of each part that may be
+        wrong or is unfamiliar.
+        """
+        aleatoric = np.zeros(self.image_size, np.float32)
+        epistemic = self.unsettled_map() * np.float32(MAX_VARIANCE)
+        for maps, trust in zip(self.maps, self.scores * (1 - self.novelty**2), strict=True):
+            # The law of total variance, over whether the part is there at all.
+            existence = min(1 - trust, 0.5) * max(trust, 0.5) * maps.probability**2
+            for frame, values in (
+                (aleatoric, maps.aleatoric),
+                (epistemic, existence + maps.epistemic),
+            ):
                 np.maximum(frame[maps.region], values, out=frame[maps.region])
-        return frames[0], frames[1]
+        return aleatoric, np.minimum(epistemic, MAX_VARIANCE, out=epistemic)
 
     def owners(self, above: float = 0.0) -> Ints:
         """(H, W) the part with the most score x probability, of those `above`; -1 for none."""
@@ -242,8 +346,17 @@ class Observations:
             "support": self.support.copy(),
             "aleatoric": self.mean_aleatoric,
             "epistemic": self.mean_epistemic,
+            "novelty": self.novelty.copy(),
+            "object": self.objects.copy(),
         }
         return Detections(self.boxes.copy(), masks, self.scores, self.labels, data=data)
+
+    def _enlarged(self, small: Floats | None) -> Floats:
+        if small is None:
+            return np.zeros(self.image_size, np.float32)
+        import cv2  # here, so that `merge` needs only NumPy
+
+        return np.asarray(cv2.resize(small, self.image_size[::-1]), np.float32)
 
     def _pasted(self, part: int, values: Any) -> Any:
         frame = np.zeros(self.image_size, values.dtype)
@@ -254,6 +367,18 @@ class Observations:
 def labels_and_scores(class_probs: Floats) -> tuple[Ints, Floats]:
     """Each vector's (..., K + 1) likeliest class, the background aside, and its probability."""
     return class_probs[..., 1:].argmax(-1) + 1, class_probs[..., 1:].max(-1)
+
+
+def frame_doubt(scores: Floats, unsettled: Floats | None) -> float:
+    """The expected share of wrong and missed parts. Each unsettled peak may be a missed one."""
+    missed = 0.0
+    if unsettled is not None:
+        import cv2
+
+        peaks = unsettled >= cv2.dilate(unsettled, np.ones((7, 7), np.uint8))
+        missed = float(np.maximum(unsettled[peaks] - MIN_HEAT, 0).sum())
+    # The half part that is added keeps one faint peak on an empty bench from counting in full.
+    return float((missed + (1 - scores).sum()) / (missed + max(len(scores), 0.5)))
 
 
 def _mean_over(values: Floats, mask: Bools) -> float:

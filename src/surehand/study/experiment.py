@@ -111,12 +111,12 @@ def _variants(
     seeds: Sequence[int],
 ) -> dict[str, dict[str, TrainingOptions]]:
     """The runs of each configuration, by name. All are checked before any is trained."""
-    is_live = make_plan(options, data).config.preset == "live"
+    is_live = make_plan(options, [data]).config.preset == "live"
     variants = {}
     for site in sites or ((BASELINE, "fc-m") if is_live else DROPOUT_SITES):
         for rate in rates if rates and site != BASELINE else [None]:
             run = replace(options, dropout=site, dropout_rate=rate)
-            config = make_plan(run, data).config
+            config = make_plan(run, [data]).config
             name = site if site == BASELINE else f"{site}_{config.dropout_rate:g}"
             run = replace(run, dropout_rate=config.dropout_rate)
             variants[name] = {f"{name}_seed{seed}": replace(run, seed=seed) for seed in seeds}
@@ -128,7 +128,7 @@ def _train_or_reuse(data: Dataset, folder: Path, options: TrainingOptions) -> No
         train(data, folder, options, resume=True)
         return
     before = ModelConfig.read(folder).training.get("settings", {})
-    now = run_settings(options, data) | {"processes": before.get("processes")}
+    now = run_settings(options, [data]) | {"processes": before.get("processes")}
     if was := former_settings(before, now):
         raise SurehandError(
             f"{folder} was trained with other settings ({was}). "

@@ -13,6 +13,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from surehand.datasets import Dataset, LabelledImage, read_dataset
+from surehand.datasets.mixture import HasClasses, joined_classes
 from surehand.errors import needs_extra
 from surehand.evaluation.loop import relabelled
 from surehand.inference.config import ModelConfig
@@ -22,7 +23,7 @@ from surehand.sources.videos import VIDEO_SUFFIXES
 from surehand.teaching import rehearsal
 from surehand.teaching.coco_writer import ANNOTATIONS_FILE, write_coco
 from surehand.teaching.drafts import MAX_DRAFTS, most_useful, sort_drafts, write_draft
-from surehand.teaching.labelled import file_key, hold_out, joined_classes
+from surehand.teaching.labelled import file_key, hold_out
 from surehand.teaching.unlabelled import gather
 from surehand.teaching.workspace import Progress, WorkFolder
 from surehand.training_plan import TrainingOptions
@@ -65,7 +66,7 @@ class Course:
         self.parent, self.kept, self.progress = parent, kept, progress
         self.videos = [p for p in files_under(data.root) if p.suffix.lower() in VIDEO_SUFFIXES]
         self.old_names = ModelConfig.read(kept).class_names if kept else ()
-        sources = [ModelConfig.read(kept), data] if kept else [data]
+        sources: list[HasClasses] = [ModelConfig.read(kept), data] if kept else [data]
         self.class_names, self.category_ids = joined_classes(sources)
         self.keys = {photo: file_key(photo.path) for each in data.splits.values() for photo in each}
 

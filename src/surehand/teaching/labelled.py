@@ -4,36 +4,15 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Protocol
 
 from surehand.datasets import Dataset, LabelledImage
+from surehand.datasets.mixture import joined_classes
 from surehand.evaluation.conformal import photo_keys
 from surehand.evaluation.loop import relabelled
-from surehand.utils.names import class_key
 
 HELD_OUT_SHARE = 0.2
 # The default risk of 5% can be promised from 19 photos, but only if none of them has any error.
 CALIBRATION_PHOTOS = 25
-
-
-class HasClasses(Protocol):
-    """A data set, or a model's config."""
-
-    @property
-    def class_names(self) -> tuple[str, ...]: ...
-    @property
-    def category_ids(self) -> tuple[int, ...]: ...
-
-
-def joined_classes(sources: Sequence[HasClasses]) -> tuple[tuple[str, ...], tuple[int, ...]]:
-    """The class names and category ids of all. The first keeps its own, and its order."""
-    classes: dict[str, tuple[str, int]] = {}
-    for source in sources:
-        for name, own in zip(source.class_names[1:], source.category_ids, strict=True):
-            used = [category for _, category in classes.values()]
-            classes.setdefault(class_key(name), (name, max(used) + 1 if own in used else own))
-    names, ids = (tuple(each[place] for each in classes.values()) for place in (0, 1))
-    return ("background", *map(str, names)), tuple(map(int, ids))
 
 
 def with_corrections(data: Dataset, corrected: Sequence[Dataset]) -> Dataset:

@@ -85,7 +85,7 @@ def teach(
     corrected = [read_dataset(path) for path in sort_drafts(work.drafts)[0]]
     data = with_corrections(read_dataset(folder, exif, partly_labelled=True), corrected)
     data.for_training(0)  # refuses labels that have nothing to train on
-    start = make_plan(options, data).start
+    start = make_plan(options, [data]).start
     parent = start if isinstance(start, Path) and start.is_dir() else None
     kept = None if only_new else parent
     origin = repr((digest([parent / WEIGHTS_FILE]) if parent else options.init, kept is not None))

@@ -15,12 +15,12 @@ import numpy as np
 from PIL import Image
 
 from surehand.datasets import Dataset, LabelledImage, read_dataset
+from surehand.datasets.mixture import joined_classes
 from surehand.datasets.photos import Part, Rle, decode_mask, encode_mask, encode_window
 from surehand.datasets.polygons import union
 from surehand.evaluation.loop import relabelled
 from surehand.inference.segmenter import Segmenter
 from surehand.teaching.coco_writer import ANNOTATIONS_FILE, write_coco
-from surehand.teaching.labelled import joined_classes
 from surehand.utils.images import resized
 
 REHEARSAL_FOLDER = "rehearsal"

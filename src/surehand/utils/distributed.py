@@ -10,6 +10,11 @@ def rank() -> int:
     return int(os.environ.get("RANK", 0)) if world_size() > 1 else 0
 
 
+def local_rank() -> int:
+    """Its place on its own machine, which is also the index of its GPU."""
+    return int(os.environ.get("LOCAL_RANK", 0)) if world_size() > 1 else 0
+
+
 def world_size() -> int:
     """A cluster may set WORLD_SIZE for a whole job, so it counts only beside torchrun's mark."""
     return int(os.environ.get("WORLD_SIZE", 1)) if "TORCHELASTIC_RUN_ID" in os.environ else 1

@@ -160,10 +160,10 @@ def report_passed_over(folder: Path, paths: list[Path]) -> None:
 
 def resized(pixels: Pixels, scale: float) -> Pixels:
     """Scaled without aliasing down to an eighth, and never to less than one pixel."""
-    return _resized_to(pixels, *(max(1, round(side * scale)) for side in pixels.shape[:2]))
+    return resized_to(pixels, *(max(1, round(side * scale)) for side in pixels.shape[:2]))
 
 
-def _resized_to(pixels: Pixels, height: int, width: int) -> Pixels:
+def resized_to(pixels: Pixels, height: int, width: int) -> Pixels:
     # Linear reading skips pixels below half size, and area averaging is quick only when halving.
     for factor in (4, 2, 1):
         if factor == 1 or factor * max(height, width) < max(pixels.shape[:2]):
@@ -180,7 +180,7 @@ def network_input(
     """
     sides = (max(1, round(side * long_side / max(rgb.shape[:2]))) for side in rgb.shape[:2])
     height, width = (side - side % 32 if side % 32 <= squeeze * side else side for side in sides)
-    small = _resized_to(rgb, height, width)
+    small = resized_to(rgb, height, width)
     padded = cv2.copyMakeBorder(small, 0, -height % 32, 0, -width % 32, cv2.BORDER_REPLICATE)
     return padded, (height, width)
 

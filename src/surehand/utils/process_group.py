@@ -2,7 +2,6 @@
 
 import atexit
 import io
-import os
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -11,12 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor, distributed
 
+from surehand.utils.distributed import local_rank
+
 T = TypeVar("T")
 
 
 def own_device() -> torch.device:
     if torch.cuda.is_available():
-        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        return torch.device("cuda", local_rank())
     return torch.device("cpu")
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-from surehand.datasets.augmentation import masked_image
+from surehand.datasets.masked_images import masked_image
 from surehand.datasets.photos import LabelledImage
 from surehand.utils.files import replacing
 from surehand.utils.outputs import PICTURE, SOFTWARE, check_output
@@ -17,8 +17,10 @@ COLUMNS, ROWS, TILE, CAPTION, LEGEND_ROW = 6, 4, 256, 22, 30
 def labelled_thumbnail(
     photo: LabelledImage, class_names: Sequence[str], long_side: int
 ) -> Image.Image:
-    layer = masked_image(photo, long_side)
-    return tinted(layer.pixels, list(layer.masks > 127), [class_names[k] for k in layer.labels])
+    image = masked_image(photo, long_side)
+    return tinted(
+        image.pixels, image.part_masks(), [class_names[part.label] for part in image.parts]
+    )
 
 
 def save_contact_sheet(

@@ -13,9 +13,11 @@ from onnxscript import optimizer
 from torch import Tensor, nn
 from torch.export import Dim
 
+from surehand.datasets.distractors import draw_ground
 from surehand.errors import SurehandError
 from surehand.inference.config import HEADS_FILE, TRUNK_FILE
-from surehand.inference.live_engine import Graph, live_noise
+from surehand.inference.live_engine import Graph
+from surehand.inference.noise import dropout_noise
 from surehand.inference.onnx_graph import OnnxGraph
 from surehand.inference.proposals import propose
 from surehand.network.live.model import LiveNetwork, Maps, Trunk
@@ -26,15 +28,20 @@ TOLERANCE = 5e-3
 
 
 class _ScoringTrunk(nn.Module):
-    """The trunk with one score for each cell, in place of its class logits."""
+    """The trunk with a score for each cell in place of its class logits, and the guards' maps."""
 
     def __init__(self, trunk: Trunk) -> None:
         super().__init__()
         self.trunk = trunk
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
-        logits, maps = self.trunk(image)
-        return logits.amax(1).sigmoid(), *maps
+        dense, maps = self.trunk(image)
+        guards = (
+            dense.person.sigmoid(),
+            dense.any_part.sigmoid(),
+            self.trunk.cell_distances(maps.deep),
+        )
+        return dense.class_logits.amax(1).sigmoid(), *maps, *guards
 
 
 def torch_graphs(network: LiveNetwork) -> tuple[Graph, Graph]:
@@ -52,19 +59,20 @@ def torch_graphs(network: LiveNetwork) -> tuple[Graph, Graph]:
     return graph(_ScoringTrunk(network.trunk)), graph(network.heads)
 
 
-def export(network: LiveNetwork, folder: Path, picture: Pixels) -> float:
+def export(network: LiveNetwork, folder: Path) -> float:
     """Writes both graphs of a CPU network, checks them, and gives their largest gap to torch."""
     trunk = _ScoringTrunk(network.trunk).eval()
     image = torch.zeros(1, 96, 128, 3, dtype=torch.uint8)
     with torch.no_grad():
-        _, *maps = (output.contiguous() for output in trunk(image))
-    boxes = torch.tensor([[8.0, 8, 40, 60]]).repeat(3, 1)
-    noise = torch.from_numpy(live_noise(np.random.default_rng(0), 5, 0.5))
+        cell_boxes, *others = (output.contiguous() for output in trunk(image)[1:5])
+    maps = cell_boxes[:, :4].clone(), *others
+    boxes = torch.tensor([[8.0, 8, 40, 60]]).repeat(3, 2)
+    noise = torch.from_numpy(dropout_noise(np.random.default_rng(0), 5, 0.5))
     free = Dim.DYNAMIC
     _write(
         trunk,
         {"image": (image, {1: free, 2: free})},
-        ["scores", *Maps._fields],
+        ["scores", *Maps._fields, "person", "any_part", "distances"],
         folder / TRUNK_FILE,
     )
     named_maps = zip(Maps._fields, maps, strict=True)
@@ -72,10 +80,10 @@ def export(network: LiveNetwork, folder: Path, picture: Pixels) -> float:
         network.heads,
         {name: (values, {2: free, 3: free}) for name, values in named_maps}
         | {"boxes": (boxes, {0: free}), "noise": (noise, {0: free})},
-        ["windows", "class_probs", "masks"],
+        ["windows", "class_probs", "masks", "distances"],
         folder / HEADS_FILE,
     )
-    return check_export(network, folder, picture)
+    return check_export(network, folder, draw_ground((224, 320), np.random.default_rng(0)))
 
 
 def _write(
@@ -129,18 +137,19 @@ def check_export(network: LiveNetwork, folder: Path, picture: Pixels) -> float:
     gaps = []
     for image, samples in ((np.zeros((160, 64, 3), np.uint8), 1), (picture[:height, :width], 8)):
         expected, actual = (trunk(image[None]) for trunk in trunks)
-        scores, *maps = expected
-        boxes = propose(scores[0], maps[0][0], -1, limit=samples)
-        noise = live_noise(np.random.default_rng(0), samples, network.dropout_rate)
+        scores, cell_boxes, *others = expected[:5]
+        boxes, _ = propose(scores[0], cell_boxes[0], -1, limit=samples)
+        maps = cell_boxes[:, :4].copy(), *others
+        noise = dropout_noise(np.random.default_rng(0), samples, network.dropout_rate)
         answers = [run(*maps, boxes, noise) for run in heads]
         for wanted, got in zip([*expected, *answers[0]], [*actual, *answers[1]], strict=True):
             gaps.append(abs(wanted - got).max() / max(abs(wanted).max(), 1))
     if not np.max(gaps) <= TOLERANCE:
         raise SurehandError(
             f"The ONNX export differs from torch by {np.max(gaps):.2g}. Upgrade onnxruntime and "
-            "onnxscript, then repeat the command with --resume."
+            "onnxscript, then train again with `resume=True`."
         )
-    _, class_probs, masks = answers[1]
+    _, class_probs, masks, _ = answers[1]
     if network.dropout_rate and not (np.ptp(class_probs, 1).any() and np.ptp(masks, 1).any()):
         raise SurehandError("The ONNX export gives the same answer for every dropout sample.")
     return float(np.max(gaps))

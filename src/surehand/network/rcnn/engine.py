@@ -9,10 +9,11 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.ops import batched_nms, clip_boxes_to_image, remove_small_boxes
 
 from surehand.inference.config import ModelConfig
+from surehand.inference.engine import Samples
 from surehand.network.rcnn.dropout import sampling
 from surehand.network.rcnn.model import RcnnNetwork
 from surehand.structures.detections import DetectionBatch
-from surehand.utils.arrays import Pixels
+from surehand.utils.arrays import Floats, Pixels
 from surehand.utils.images import network_input
 
 # A batch holds at most this many samples, and this many input pixels if it runs the encoder.
@@ -44,8 +45,8 @@ class RcnnEngine:
 
     @torch.no_grad()
     def sample(
-        self, rgb: Pixels, samples: int, rng: np.random.Generator | None
-    ) -> list[DetectionBatch]:
+        self, rgb: Pixels, samples: int, rng: np.random.Generator | None, hints: Floats
+    ) -> Samples:
         padded, size = network_input(rgb, self.config.input_size)
         generators = [] if rng is None else sample_generators(rng, samples, self._place)
         encoder_is_sampled = bool(generators and self.config.rate_at("enc"))
@@ -71,7 +72,7 @@ class RcnnEngine:
                 padded_masks = np.pad(masks, ((0, 0), (1, 1), (1, 1)))
                 windows = boxes + np.hstack([-cell, cell])
                 stacks.append(DetectionBatch(passes, boxes, class_probs, padded_masks, windows))
-        return [DetectionBatch.joined(stacks)]
+        return Samples([DetectionBatch.joined(stacks)], samples, (rgb.shape[0], rgb.shape[1]))
 
     def _regions(
         self, pixels: Tensor, stem: Tensor, size: tuple[int, int], batch: list[torch.Generator]

@@ -5,6 +5,7 @@ Parameters keep torchvision's names, so its weight files load as they are.
 
 from typing import Any, ClassVar
 
+import numpy as np
 import timm
 import torch
 from torch import Tensor, nn
@@ -15,9 +16,10 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.mask_rcnn import MaskRCNNHeads, MaskRCNNPredictor
 from torchvision.ops.feature_pyramid_network import FeaturePyramidNetwork, LastLevelMaxPool
 
+from surehand.datasets.masked_images import IGNORED
 from surehand.errors import SurehandError
 from surehand.inference.config import ModelConfig
-from surehand.network.batches import Batch
+from surehand.network.batches import Batch, part_boxes
 from surehand.network.rcnn.dropout import SampledDropout
 
 STAGES = ("layer1", "layer2", "layer3", "layer4")
@@ -71,6 +73,8 @@ class RcnnNetwork(MaskRCNN):  # type: ignore[misc]
         "roi_heads.box_predictor.bbox_pred": (True, 4),
         "roi_heads.mask_predictor.mask_fcn_logits": (True, 1),
     }
+    GUARD_LAYERS: ClassVar[tuple[str, ...]] = ()
+    MEASURED: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, config: ModelConfig, pretrained: bool) -> None:
         shape, classes = config.rcnn, len(config.class_names)
@@ -118,11 +122,23 @@ class RcnnNetwork(MaskRCNN):  # type: ignore[misc]
         return ((images - mean) / deviation).permute(0, 3, 1, 2)
 
 
-def rcnn_losses(network: RcnnNetwork, batch: Batch) -> dict[str, Tensor]:
+def rcnn_losses(network: RcnnNetwork, batch: Batch, rng: np.random.Generator) -> dict[str, Tensor]:
     """The five Mask R-CNN losses."""
-    pixels = network.normalised(batch.images)
+    pixels, targets = network.normalised(batch.images), []
+    for image, scene in zip(pixels, batch.scenes, strict=True):
+        # Ignored regions are greyed out, so that they teach neither part nor ground.
+        ignored = scene.cover([each for each in scene.instances if each.label == IGNORED])
+        image[:, torch.from_numpy(ignored > scene.cover(scene.parts)).to(pixels.device)] = 0
+        masks = np.array([scene.cover([part]) / 255 for part in scene.parts], np.float32)
+        target = {
+            "masks": masks.reshape(-1, *pixels.shape[2:]),
+            "labels": np.array([part.label for part in scene.parts], np.int64),
+            "boxes": part_boxes(scene)[:, :4],
+        }
+        targets.append(
+            {name: torch.tensor(each, device=pixels.device) for name, each in target.items()}
+        )
     images = ImageList(pixels, [tuple(pixels.shape[2:])] * len(pixels))
-    targets = [vars(target) for target in batch.targets]
     features = network.backbone(pixels)
     proposals, proposal_losses = network.rpn(images, features, targets)
     _, head_losses = network.roi_heads(features, proposals, images.image_sizes, targets)

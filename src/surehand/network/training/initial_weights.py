@@ -6,13 +6,16 @@ from pathlib import Path
 import timm
 import torch
 from safetensors.torch import load_file
-from torch import Tensor
+from torch import Tensor, nn
 from torchvision.models.detection import MaskRCNN_ResNet50_FPN_Weights
 
 from surehand.errors import SurehandError, briefly
 from surehand.inference.config import ModelConfig
-from surehand.network.storage import Network, build, load_network
+from surehand.network.designs import Network, build
+from surehand.network.storage import load_network
 from surehand.training_plan import START_CHOICES
+
+log = logging.getLogger(__name__)
 
 Weights = dict[str, Tensor]
 
@@ -26,6 +29,10 @@ def starting_network(config: ModelConfig, start: str | Path) -> Network:
         if start == "coco":
             coco = MaskRCNN_ResNet50_FPN_Weights.COCO_V1
             _adopt(network, coco.get_state_dict(check_hash=True, weights_only=True))
+            for norm in network.encoder.modules():
+                # They were trained with no epsilon in their batch norm, so ours is taken out.
+                if isinstance(norm, nn.BatchNorm2d) and norm.running_var is not None:
+                    norm.running_var -= norm.eps
         elif isinstance(start, Path) and start.is_dir():
             _inherit(network, config, start)
         elif isinstance(start, Path):
@@ -48,10 +55,12 @@ def read_weights(path: Path) -> Weights:
 
 def _adopt(network: Network, weights: Weights) -> None:
     """Loads all but the class layers, which stay new."""
-    class_layers = tuple(f"{name}." for name in network.CLASS_LAYERS)
+    class_layers = tuple(f"{name}." for name in network.CLASS_LAYERS) + network.MEASURED
     shared = {name: values for name, values in weights.items() if not name.startswith(class_layers)}
     absent = network.load_state_dict(shared, strict=False).missing_keys
-    if missing := [name for name in absent if not name.startswith(class_layers)]:
+    if missing := [
+        name for name in absent if not name.startswith(class_layers + network.GUARD_LAYERS)
+    ]:
         raise ValueError(f"it lacks {len(missing)} of the network's tensors, such as {missing[0]}")
 
 
@@ -60,6 +69,11 @@ def _inherit(network: Network, config: ModelConfig, folder: Path) -> None:
     parent = ModelConfig.read(folder)
     theirs, ours = load_network(folder, parent).state_dict(), network.state_dict()
     _adopt(network, theirs)
+    if dropped := [name for name in parent.class_names if name not in config.class_names]:
+        log.warning(
+            "The new model drops %s, which the data does not label. `surehand teach` keeps them.",
+            ", ".join(dropped),
+        )
     for layer, (has_background, rows) in network.CLASS_LAYERS.items():
         old, new = (each.class_names[0 if has_background else 1 :] for each in (parent, config))
         for key in (f"{layer}.weight", f"{layer}.bias"):

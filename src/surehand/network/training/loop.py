@@ -5,7 +5,8 @@ import logging
 import os
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -17,52 +18,69 @@ from tqdm import tqdm
 
 from surehand.datasets import describe
 from surehand.datasets.augmentation import Augmenter
+from surehand.datasets.mixture import Mixture, mixed
 from surehand.datasets.photos import Dataset, LabelledImage
 from surehand.errors import SurehandError
+from surehand.evaluation.conformal import photo_keys
 from surehand.evaluation.scores import Evaluation, score_photo
 from surehand.inference.config import ModelConfig
 from surehand.inference.segmenter import Segmenter
-from surehand.network.storage import build, engine_for, save_model
+from surehand.network.designs import build, engine_for
+from surehand.network.live.model import LiveNetwork
+from surehand.network.storage import save_model
+from surehand.network.training.guard_fitting import fitted_guards
 from surehand.network.training.initial_weights import starting_network
-from surehand.network.training.scene_stream import SceneSource, scene_size, stream
+from surehand.network.training.scene_stream import SceneSource, stream
 from surehand.network.training.trainer import DivergedError, Trainer
 from surehand.network.training.workspace import Workspace
 from surehand.training_plan import Plan, TrainingOptions, make_plan, run_settings
 from surehand.utils.distributed import gathered, rank, world_size
 from surehand.utils.files import write_csv
 from surehand.utils.images import image_size, images_under
+from surehand.utils.outputs import sole_writer
 from surehand.visualization.contact_sheet import save_contact_sheet
 from surehand.visualization.plots import save_figure, training_curves
 
 log = logging.getLogger(__name__)
 
 CURVE_POINTS, VALIDATIONS = 100, 10  # in a run
-MAX_VALIDATION_PHOTOS = 100
+MAX_VALIDATION_PHOTOS = 60
 CHECKPOINT_SECONDS = 120
-CANDIDATE_SCORES = (0.3, 0.4, 0.2, 0.5, 0.1)  # ties go to the earlier
+CANDIDATE_SCORES = (0.3, 0.4, 0.2, 0.1)  # ties go to the earlier
+GUARD_SCENES = 24, 1600  # the fewest and the most. Between them, a tenth of those trained on
 
 
 def train(
-    data: Dataset,
-    out: str | os.PathLike[str],
-    options: TrainingOptions | None = None,
-    resume: bool = False,
-    overwrite: bool = False,
+    sets: Sequence[Dataset], out: Path, options: TrainingOptions, resume: bool, overwrite: bool
 ) -> None:
     """Trains a model and writes its folder. Under torchrun, every process calls this."""
-    options = options or TrainingOptions()
-    plan, workspace = make_plan(options, data), Workspace(Path(out))
-    photos, held_out = data.for_training(options.validation)
-    backgrounds = _backgrounds(options.backgrounds)
-    settings = run_settings(options, data)
+    plan, workspace = make_plan(options, sets), Workspace(out)
+    data, settings = mixed(sets, options.validation), run_settings(options, sets)
+    extras = _images_in(options.backgrounds, "backgrounds"), _images_in(options.arms, "arms")
+    augmenter = Augmenter(data, plan.config.input_size, *extras, options.upright)
     workspace.check(settings, resume, overwrite)
+    for each in sets:
+        log.info("%s", describe(each, notes=False))
+    log.info("Training on %d photos, validating on %d.", len(set(data.photos)), len(data.held_out))
+    with sole_writer(workspace.folder) if rank() == 0 else nullcontext():
+        _run(plan, data, augmenter, settings, workspace, resume)
+    if rank() == 0:
+        workspace.publish()
+    gathered(None)  # no process goes on before the model is there
+
+
+def _run(
+    plan: Plan,
+    data: Mixture,
+    augmenter: Augmenter,
+    settings: dict[str, Any],
+    workspace: Workspace,
+    resume: bool,
+) -> None:
     resuming = resume and workspace.checkpoint.exists()
     if len(set(gathered(resuming))) > 1:
         raise SurehandError(f"Only some machines see {workspace.checkpoint}. Use a shared folder.")
 
-    log.info(
-        "%s\nTraining on %d photos, validating on %d.", describe(data), len(photos), len(held_out)
-    )
     torch.manual_seed(plan.seed)
     network = build(plan.config) if resuming else starting_network(plan.config, plan.start)
     trainer = Trainer(network, plan)
@@ -71,26 +89,39 @@ def train(
         log.info("Resuming at step %d.", trainer.steps)
     elif rank() == 0:
         workspace.begin(settings)
-        save_contact_sheet(photos, data.class_names, workspace.folder / "contact_sheet.jpg")
+        save_contact_sheet(data.photos, data.class_names, workspace.folder / "contact_sheet.jpg")
         log.info("Check the labels in %s", workspace.folder / "contact_sheet.jpg")
 
+    held_out = [_parts_only(photo) for photo in data.held_out]
     try:
-        _fit(trainer, Augmenter(photos, backgrounds, plan.config.input_size), held_out, workspace)
+        _fit(trainer, augmenter, held_out, workspace)
     except DivergedError as error:
         if rank() == 0:
             with suppress(SurehandError):  # a failed export check must not hide the cause
-                _save(trainer, plan.config, settings, workspace)
+                _save(trainer, plan.config, data, settings, workspace)
         raise SurehandError(f"{error} The last good weights are in {workspace.folder}.") from error
-    if rank() == 0:
-        _save(trainer, _tuned(trainer, held_out), settings, workspace)
-        workspace.publish()
-    gathered(None)  # no process goes on before the model is there
+    if rank() > 0:
+        return
+    config = plan.config
+    if isinstance(trainer.averaged, LiveNetwork):
+        log.info("Measuring what is familiar, and calibrating the scores.")
+        config = _tuned(trainer, held_out)
+        scenes = int(np.clip(trainer.steps * plan.batch_size * world_size() / 10, *GUARD_SCENES))
+        unseen = augmenter.of(data.held_out) if any(p.parts for p in held_out) else augmenter
+        config = replace(
+            config, guards=fitted_guards(trainer.averaged, config, augmenter, unseen, scenes)
+        )
+    _save(trainer, config, data, settings, workspace)
 
 
-def _backgrounds(folder: str | None) -> list[Path]:
+def _parts_only(photo: LabelledImage) -> LabelledImage:
+    return replace(photo, parts=tuple(part for part in photo.parts if part.label > 0))
+
+
+def _images_in(folder: str | os.PathLike[str] | None, option: str) -> list[Path]:
     paths = [] if folder is None else images_under(Path(folder))
     if folder is not None and not paths:
-        raise SurehandError(f"{folder} has no images. --backgrounds takes a folder of photos.")
+        raise SurehandError(f"{folder} has no images. `{option}` takes a folder of them.")
     for path in paths:
         image_size(path)  # fail now, not an hour in
     return paths
@@ -107,8 +138,6 @@ def _fit(
             augmenter, plan.batch_size, plan.seed, None if trainer.recipe.augments else size
         ),
         itertools.count(trainer.steps * world_size() + rank(), world_size()),
-        # Small scenes are a cheap way to begin, but a trained model has nothing to gain from them.
-        lambda: scene_size(size, 1 if isinstance(plan.start, Path) else progress),
         workers=min(8, os.cpu_count() or 1) if trainer.device.type == "cuda" else 1,
     )
     began, saved_at, losses = time.monotonic() - trainer.seconds, trainer.seconds, []
@@ -123,9 +152,8 @@ def _fit(
     with bar:
         while progress < 1:
             losses.append(trainer.step(next(batches), progress))
-            trainer.seconds = gathered(time.monotonic() - began)[
-                0
-            ]  # one clock, so all stop together
+            # The first process's clock counts, so that all stop together.
+            trainer.seconds = gathered(time.monotonic() - began)[0]
             epoch = trainer.steps * epoch_per_step
             before, progress = progress, _progress(plan, epoch, trainer.seconds)
             bar.update(progress - before)
@@ -154,7 +182,8 @@ def _validate(
     trainer: Trainer, photos: list[LabelledImage], config: ModelConfig
 ) -> dict[str, float]:
     """F and PMQ of the averaged weights, with dropout off."""
-    model = Segmenter([engine_for(config, trainer.averaged)])
+    guards = config.guards and replace(config.guards, min_score=0)  # not yet calibrated
+    model = Segmenter([engine_for(replace(config, guards=guards), trainer.averaged)])
     some = photos[:: -(-len(photos) // MAX_VALIDATION_PHOTOS)]
     scores = [score_photo(photo, model.segment(photo.pixels(), samples=1)) for photo in some]
     result = Evaluation(model.class_names, scores)
@@ -164,7 +193,7 @@ def _validate(
 def _tuned(trainer: Trainer, held_out: list[LabelledImage]) -> ModelConfig:
     """The config with the best candidate threshold. Scores rise as a trunk learns, so it varies."""
     config = trainer.plan.config
-    if config.preset != "live" or not any(photo.parts for photo in held_out):
+    if not any(photo.parts for photo in held_out):
         return config
     choices = [replace(config, min_candidate_score=score) for score in CANDIDATE_SCORES]
     return max(choices, key=lambda choice: sum(_validate(trainer, held_out, choice).values()))
@@ -183,9 +212,15 @@ def _write_curves(history: list[dict[str, float]], folder: Path) -> None:
 
 
 def _save(
-    trainer: Trainer, config: ModelConfig, settings: dict[str, Any], workspace: Workspace
+    trainer: Trainer,
+    config: ModelConfig,
+    data: Mixture,
+    settings: dict[str, Any],
+    workspace: Workspace,
 ) -> None:
     plan = trainer.plan
+    parent = isinstance(plan.start, Path) and plan.start.is_dir() and ModelConfig.read(plan.start)
+    keys = {key for photo in set(data.photos) for key in photo_keys(photo)}
     provenance = {
         "surehand": version("surehand"),
         "settings": settings,
@@ -193,6 +228,7 @@ def _save(
         "learning_rate": plan.learning_rate,
         "steps": trainer.steps,
         "minutes": round(trainer.seconds / 60, 1),
+        "photos": sorted(keys.union(parent.training.get("photos", []) if parent else [])),
     }
     log.info("Writing the model.")
     save_model(trainer.averaged, replace(config, training=provenance), workspace.folder)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn, optim
 
-from surehand.network.storage import Network
+from surehand.network.designs import Network
 
 MOMENTUM = 0.9
 QUINTIC = (3.4445, -4.775, 2.0315)  # repeated, it takes each singular value to about 1
@@ -46,8 +46,8 @@ class QuickRecipe:
     """For new heads on ImageNet features, and for fine-tuning. It needs no long schedule."""
 
     augments = True
-    most_gradient_norm = 10.0
-    averaging = 0.998  # the weights that are kept are a running mean with this memory
+    max_gradient_norm = 10.0
+    ema_decay = 0.998  # the weights that are kept are a running mean with this memory
 
     def optimisers(self, network: Network, pretrained: bool) -> list[optim.Optimizer]:
         """Muon for the heads' matrices, and AdamW for the rest. `share` scales a group's rate."""
@@ -71,16 +71,16 @@ class QuickRecipe:
 
     def rate_share(self, step: int, progress: float) -> float:
         """Warms up for 100 steps or a tenth of the run, holds, and falls over the last 70%."""
-        warmth = min(max((step + 1) / 100, progress / 0.1), 1)
-        return warmth * (0.02 + 0.98 * min((1 - progress) / 0.7, 1))
+        warmup = min(max((step + 1) / 100, progress / 0.1), 1)
+        return warmup * (0.02 + 0.98 * min((1 - progress) / 0.7, 1))
 
 
 class PaperRecipe:
     """The affordance paper's rates, and its public code for what the paper leaves out."""
 
     augments = False
-    most_gradient_norm = float("inf")
-    averaging = 0.0
+    max_gradient_norm = float("inf")
+    ema_decay = 0.0
 
     def optimisers(self, network: Network, pretrained: bool) -> list[optim.Optimizer]:
         trained = [weights for weights in network.parameters() if weights.requires_grad]

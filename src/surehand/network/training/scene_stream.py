@@ -3,7 +3,7 @@
 import multiprocessing
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -11,20 +11,20 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from surehand.datasets.augmentation import Augmenter, MaskedImage, masked_image
+from surehand.datasets.augmentation import Augmenter
+from surehand.datasets.masked_images import MaskedImage, masked_image
 from surehand.errors import SurehandError
+from surehand.utils.distributed import world_size
 
-# Until this share of the budget, scenes have this share of the input size. Small ones are cheap.
-GROWTH = ((0.3, 0.72), (0.65, 0.86), (float("inf"), 1.0))
-SMALLEST_GROWN = 256  # pixels; below this, shrinking loses thin parts
-
-Request = tuple[int, tuple[int, int]]  # batch number, and the (height, width) of its scenes
+# Scenes are crops, with this share of the input size. Every few steps they are whole frames.
+CROP_SHARE, WHOLE_EVERY = 0.64, 8
+MIN_CROP = 256  # pixels; below this, large objects would never be seen whole
 
 
 @dataclass(frozen=True)
 class Scenes:
     files: list[str]  # the photos that they are built on
-    layers: list[MaskedImage]
+    images: list[MaskedImage]
 
 
 class SceneSource(Dataset[Scenes | SurehandError]):
@@ -35,8 +35,8 @@ class SceneSource(Dataset[Scenes | SurehandError]):
         self.augmenter, self.batch_size, self.seed = augmenter, batch_size, seed
         self.plain_size = plain_size
 
-    def __getitem__(self, request: Request) -> Scenes | SurehandError:
-        number, size = request
+    def __getitem__(self, number: int) -> Scenes | SurehandError:
+        size = scene_size(self.augmenter.input_size, number // world_size())
         photos, rng = self.augmenter.photos, np.random.default_rng([self.seed, 0, number])
         chosen = []
         for position in range(number * self.batch_size, (number + 1) * self.batch_size):
@@ -45,28 +45,27 @@ class SceneSource(Dataset[Scenes | SurehandError]):
             chosen.append(photos[order[place]])
         try:
             if self.plain_size:
-                layers = [masked_image(photo, self.plain_size) for photo in chosen]
+                images = [masked_image(photo, self.plain_size) for photo in chosen]
             else:
-                layers = [self.augmenter.scene(photo, size, rng) for photo in chosen]
+                images = [self.augmenter.scene(photo, size, rng) for photo in chosen]
         except SurehandError as error:
             return error  # raised in a worker, it would reach the user inside a traceback
-        return Scenes([photo.path.name for photo in chosen], layers)
+        return Scenes([photo.path.name for photo in chosen], images)
 
 
-def scene_size(input_size: int, progress: float) -> tuple[int, int]:
-    """A 4:3 (height, width) in multiples of 32."""
-    share = next(share for until, share in GROWTH if progress < until)
-    width = max(share * input_size, min(input_size, SMALLEST_GROWN))
-    return 32 * round(0.75 * width / 32), 32 * round(width / 32)
+def scene_size(input_size: int, number: int) -> tuple[int, int]:
+    """The (height, width) of batch `number`, in multiples of 32."""
+    if number % WHOLE_EVERY == 0 or input_size <= MIN_CROP:
+        return 32 * round(0.72 * input_size / 32), 32 * round(input_size / 32)
+    side = max(CROP_SHARE * input_size, MIN_CROP)
+    return 32 * round(0.88 * side / 32), 32 * round(side / 32)
 
 
-def stream(
-    source: SceneSource, numbers: Iterator[int], size: Callable[[], tuple[int, int]], workers: int
-) -> Iterator[Scenes]:
+def stream(source: SceneSource, numbers: Iterator[int], workers: int) -> Iterator[Scenes]:
     loader = DataLoader(
         source,
         batch_size=None,
-        sampler=((number, size()) for number in numbers),
+        sampler=numbers,
         num_workers=workers,
         worker_init_fn=_start_worker,
         generator=torch.Generator(),

@@ -1,0 +1,51 @@
+"""The torch code behind each design in `inference.presets`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from surehand.inference.config import ModelConfig
+from surehand.inference.engine import Engine
+from surehand.inference.live_engine import LiveEngine
+from surehand.network.batches import Batch
+from surehand.network.live.export import export, torch_graphs
+from surehand.network.live.loss import live_losses
+from surehand.network.live.model import LiveNetwork
+from surehand.network.rcnn.engine import RcnnEngine
+from surehand.network.rcnn.model import RcnnNetwork, rcnn_losses
+
+Network = LiveNetwork | RcnnNetwork
+
+
+@dataclass(frozen=True)
+class TorchDesign:
+    build: Callable[[ModelConfig, bool], Network]  # true gives the backbone its ImageNet weights
+    losses: Callable[[Any, Batch, np.random.Generator], dict[str, Tensor]]
+    engine: Callable[[ModelConfig, Any], Engine]  # for a network in inference mode
+    export: Callable[[Any, Path], object] | None
+
+
+def _live_network(config: ModelConfig, pretrained: bool) -> LiveNetwork:
+    return LiveNetwork(config.backbone, len(config.category_ids), config.rate_at("fc"), pretrained)
+
+
+def _live_engine(config: ModelConfig, network: LiveNetwork) -> LiveEngine:
+    return LiveEngine(config, *torch_graphs(network), next(network.parameters()).device.type)
+
+
+DESIGNS = {
+    "live": TorchDesign(_live_network, live_losses, _live_engine, export),
+    "rcnn": TorchDesign(RcnnNetwork, rcnn_losses, RcnnEngine, None),
+}
+
+
+def build(config: ModelConfig, pretrained: bool = False) -> Network:
+    return DESIGNS[config.design.name].build(config, pretrained)
+
+
+def engine_for(config: ModelConfig, network: Network) -> Engine:
+    return DESIGNS[config.design.name].engine(config, network)
