@@ -1,6 +1,7 @@
 import base64
 import io
 import json
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -8,10 +9,11 @@ import pytest
 from label_files import OTHER_TRIANGLE, SIZE, blank, counts, only_photo, shape, write
 from PIL import Image, ImageDraw
 
-from surehand import SurehandError
+from surehand import Detection, SurehandError, merge
 from surehand.datasets import describe, read_dataset
 from surehand.datasets.drafts import labelme_content, labelme_shapes
 from surehand.datasets.scenes import draw_scene
+from surehand.evaluation.results_file import as_labelme, result_entries
 
 
 def picture(shift=0):
@@ -104,6 +106,22 @@ def test_reserved_labels_ignore_and_erase(tmp_path):
 def test_a_group_joins_the_parts_of_one_object(tmp_path):
     shapes = shape("grasp", group_id=0), shape("cut", OTHER_TRIANGLE, group_id=0), shape("cut")
     assert [part.object_id for part in only_photo(drawn(tmp_path, *shapes)).parts] == [0, 0, None]
+    shapes = shape("grasp", group_id=1), shape("cut", OTHER_TRIANGLE, group_id=2)
+    assert [part.object_id for part in only_photo(drawn(tmp_path, *shapes)).parts] == [None, None]
+
+
+def test_drafts_and_results_keep_the_parts_of_an_object_together(tmp_path):
+    found = [
+        Detection((x, 5, x + 10, 25), np.ones((20, 10)), label=label, score=0.9)
+        for x, label in ((0, 1), (15, 2), (30, 1), (45, 2))
+    ]
+    seen = replace(merge([found], image_size=SIZE), objects=np.array([0, 0, 0, 1]))
+    blank(tmp_path / "a.png")
+    write(tmp_path / "a.json", as_labelme(seen, tmp_path / "a.png", tmp_path)[0])
+    assert [part.object_id for part in only_photo(read_dataset(tmp_path)).parts] == [1, 1, 3, 2]
+    entries = result_entries(seen, [], 1, "a.png", (1, 2))
+    assert [entry["object"] for entry in entries] == [0, 0, 0, 1]
+    assert [entries[0][key] for key in ("novelty", "unfamiliar", "held")] == [0, False, False]
 
 
 def test_shapes_fill_the_pixels_that_pillow_fills_on_the_whole_frame(tmp_path):

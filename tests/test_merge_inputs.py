@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.sparse.csgraph import connected_components
@@ -28,6 +30,14 @@ def square(label=1, box=(2, 2, 12, 12)):
 def test_bad_passes_are_refused(passes, options, message):
     with pytest.raises(SurehandError, match=message):
         merge(passes, **options)
+
+
+def test_a_high_label_needs_no_square_of_classes():
+    tracemalloc.start()
+    seen = merge([[square(21_000)], [square(21_000)]])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert seen.labels.tolist() == [21_000] and peak < 50e6
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -160,6 +160,10 @@ def _labels(
             if part
             else Label(name, rle, source, object_id=group)
         )
+    # Where no group spans two classes, groups only join a part's pieces, and name no objects.
+    names, groups = {name for name, _ in parts}, {group for _, group in parts}
+    if len(names) > 1 and len(groups) == len(parts):
+        return [part._replace(object_id=None) for part in parts.values()]
     return list(parts.values())
 
 
