@@ -71,6 +71,7 @@ def match_parts(photo: LabelledImage, seen: Observations, masks: Sequence[Rle]) 
         "epistemic": seen.mean_epistemic,
         "aleatoric": seen.mean_aleatoric,
         "support": seen.support,
+        "novelty": seen.novelty,
     }
     areas = [maps.area for maps in seen.maps]
     return Outcome(

@@ -91,3 +91,20 @@ def tinted(rgb: Pixels, masks: Sequence[Bools], names: Sequence[str]) -> Image.I
         )
         cv2.drawContours(canvas, outlines, -1, colour, 1, cv2.LINE_AA)
     return Image.fromarray(canvas)
+
+
+def hatch(canvas: Pixels, mask: Bools, colour: Colour) -> None:
+    """Draws diagonal stripes over the mask (H, W), which show whatever the colours beneath."""
+    rows, columns = np.nonzero(mask)
+    striped = (rows + columns) % 9 < 2
+    canvas[rows[striped], columns[striped]] = colour
+
+
+def outline(canvas: Pixels, mask: Bools, colour: Colour, dashed: bool = False) -> None:
+    """Draws a line around the mask (H, W), on a dark edge that sets it off."""
+    loops, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+    lines = (
+        [loop[n : n + 6] for loop in loops for n in range(0, len(loop), 12)] if dashed else loops
+    )
+    for ink, thickness in ((INK, 3), (colour, 2)):
+        cv2.polylines(canvas, lines, not dashed, ink, thickness, cv2.LINE_AA)

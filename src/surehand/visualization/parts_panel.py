@@ -1,4 +1,4 @@
-"""A photo with its parts tinted and named, and its grasps drawn as jaws."""
+"""A photo with its parts tinted and named, its grasps drawn as jaws, and its doubts marked."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,14 +8,27 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from surehand.grasping.grasps import Grasp
+from surehand.grasping.grasps import NOT_WANTED, PAIRED, Grasp, Grasps
 from surehand.structures.boxes import shared_areas
-from surehand.structures.observations import Observations, PartMaps
-from surehand.utils.arrays import Floats, Pixels
-from surehand.visualization.painting import INK, class_colour, font, ink_on, tinted
+from surehand.structures.observations import Observations, PartMaps, RoiMask
+from surehand.utils.arrays import Bools, Floats, Pixels
+from surehand.visualization.painting import (
+    INK,
+    Colour,
+    class_colour,
+    font,
+    hatch,
+    ink_on,
+    outline,
+    tinted,
+)
 
 # Where a tag may go, in steps of about its own size from its part.
 TAG_STEPS = np.array([(x, y) for y in (0, -1, 1, -2, 2, -3, 3) for x in (1, -1, 0, 1.4, -1.4)])
+WHITE, PERSON, UNSETTLED = (255, 255, 255), (255, 110, 100), (255, 200, 60)
+MIN_PERSON, MIN_UNSETTLED = 0.5, 0.3  # the values from which their maps are outlined
+MAX_PLACES = 6  # of each kind get a tag
+MIN_PLACE_AREA = 60  # pixels
 
 
 def at_size_of(photo: Pixels, seen: Observations) -> Observations:
@@ -42,16 +55,35 @@ def parts_panel(
 ) -> Image.Image:
     """`seen` is at the photo's size. The grasps are not, and `scale` takes them there."""
     masks = [seen.mask(part) for part in range(len(seen))]
-    panel = tinted(photo, masks, seen.names)
-    pen, size = ImageDraw.Draw(panel), 15 if len(seen) <= 16 else 11
+    canvas = np.array(tinted(photo, masks, seen.names))
+    named: list[tuple[RoiMask, str, Colour]] = [
+        (maps, " ".join(text.split())[:60] + note, class_colour(name))
+        for maps, text, note, name in zip(
+            seen.maps, tags, _notes(seen, grasps), seen.names, strict=True
+        )
+    ]
+    for part in np.flatnonzero(seen.unfamiliar | seen.held):
+        hatch(canvas, masks[part], WHITE)
+    if seen.unsettled is not None and seen.unsettled.max(initial=0) > MIN_UNSETTLED:
+        unsettled = seen.unsettled_map() > MIN_UNSETTLED
+        outline(canvas, unsettled, UNSETTLED, dashed=True)
+        named += [(place, "?", UNSETTLED) for place in _largest_pieces(unsettled)]
+    if seen.person is not None and seen.person.max(initial=0) > MIN_PERSON:
+        person = seen.person_map() > MIN_PERSON
+        hatch(canvas, person, PERSON)
+        outline(canvas, person, PERSON)
+        named += [(place, "person", PERSON) for place in _largest_pieces(person)]
+
+    panel = Image.fromarray(canvas)
+    pen, size = ImageDraw.Draw(panel), 15 if len(named) <= 16 else 11
     # What a tag should not cover: first grasps and other tags, then parts.
     points = scale * np.array([grasp.point for grasp in grasps]).reshape(-1, 2)
     placed = np.hstack([points - 20, points + 20])
     covered = cv2.integral(np.any([*masks, np.zeros(photo.shape[:2], bool)], 0).view(np.uint8))
-    for maps, text, name in zip(seen.maps, tags, seen.names, strict=True):
+    for maps, text, colour in named:
         if not maps.area:
             continue
-        tag, anchor = _tag(" ".join(text.split())[:60], class_colour(name), size), _middle(maps)
+        tag, anchor = _tag(text, colour, size), _middle(maps)
         extent = np.array(tag.size)
         corners = anchor + TAG_STEPS * (extent[0] / 2 + 24, extent[1] + 6) - extent / 2
         corners = np.minimum(corners, panel.size - extent - 1).clip(0).round()
@@ -69,8 +101,31 @@ def parts_panel(
     return Image.fromarray(canvas)
 
 
+def _notes(seen: Observations, grasps: Sequence[Grasp]) -> list[str]:
+    """For each part's tag: what is amiss with it, or else why it has no grasp."""
+    refusals = grasps.refusals if isinstance(grasps, Grasps) else {}
+    notes = []
+    for part, (unfamiliar, held) in enumerate(zip(seen.unfamiliar, seen.held, strict=True)):
+        note = ", unfamiliar" * bool(unfamiliar) + ", held" * bool(held)
+        if not note and refusals.get(part) not in (None, NOT_WANTED, PAIRED):
+            note = f", no grasp: {refusals[part]}"
+        notes.append(note)
+    return notes
+
+
+def _largest_pieces(mask: Bools) -> list[RoiMask]:
+    _, pieces, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+    found = []
+    for piece in 1 + np.argsort(-stats[1:, cv2.CC_STAT_AREA])[:MAX_PLACES]:
+        left, top, width, height, area = stats[piece].tolist()
+        if area >= MIN_PLACE_AREA:
+            window = pieces[top : top + height, left : left + width] == piece
+            found.append(RoiMask(left, top, window.astype(np.float32)))
+    return found
+
+
 @lru_cache(512)  # text is slow to draw, and a video repeats it
-def _tag(text: str, colour: tuple[int, int, int], size: int) -> Image.Image:
+def _tag(text: str, colour: Colour, size: int) -> Image.Image:
     width, height = round(font(size).getlength(text)) + 10, size + 7
     tag = Image.new("RGBA", (width, height))
     pen = ImageDraw.Draw(tag)
@@ -79,9 +134,9 @@ def _tag(text: str, colour: tuple[int, int, int], size: int) -> Image.Image:
     return tag
 
 
-def _middle(maps: PartMaps) -> Floats:
+def _middle(maps: RoiMask) -> Floats:
     """The (x, y) of a pixel well inside the mask, and near its centre."""
-    depth = cv2.distanceTransform(maps.mask.view(np.uint8), cv2.DIST_L2, 3)
+    depth = cv2.distanceTransform(np.pad(maps.mask, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
     points = np.argwhere(depth >= 0.7 * depth.max())[:, ::-1].astype(float)
     return points[np.linalg.norm(points - points.mean(0), axis=1).argmin()] + (maps.left, maps.top)
 
@@ -92,7 +147,7 @@ def _draw_jaws(canvas: Pixels, grasp: Grasp, scale: float, best: bool) -> None:
     strokes = [[(-8, side * half), (8, side * half)] for side in (-1, 1)] + [
         [(0, -half), (0, half)]
     ]
-    if grasp.working_part is not None:
+    if grasp.working_name is not None:
         strokes += [[(0, 0), (22, 0)], [(16, -4), (22, 0), (16, 4)]]
     centre, axes = scale * np.add(grasp.point, 0.5) - 0.5, np.array([along, (-along[1], along[0])])
     lines = [np.round(16 * (centre + np.array(each) @ axes)).astype(np.int32) for each in strokes]

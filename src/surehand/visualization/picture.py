@@ -16,7 +16,7 @@ from surehand.utils.files import replacing
 from surehand.utils.images import ImageSource, read_image, resized
 from surehand.utils.outputs import PICTURE, SOFTWARE, check_output
 from surehand.visualization.painting import INK, font
-from surehand.visualization.parts_panel import at_size_of, parts_panel
+from surehand.visualization.parts_panel import MIN_UNSETTLED, at_size_of, parts_panel
 
 PANEL = 640  # the longer side of each of the three panels, in pixels
 NARROWEST = 420  # a column has room for its title
@@ -32,7 +32,18 @@ INFERNO = (
 
 
 def draw(image: ImageSource, seen: Observations, grasps: Sequence[Grasp] = ()) -> Image.Image:
-    """Three panels: named parts with any grasps, then each variance with its colour bar."""
+    """Draws three panels: the parts with any grasps, then each variance with its colour bar.
+
+    Unfamiliar parts, held parts and people are striped. A dashed line marks an unsettled place.
+
+    Args:
+        image: The image that was segmented.
+        seen: Its result.
+        grasps: From `Segmenter.grasps`. A part that was refused one is tagged with the reason.
+
+    Returns:
+        An RGB picture, about 2,000 pixels wide.
+    """
     rgb = read_image(image)
     if rgb.shape[:2] != seen.image_size:
         raise SurehandError(
@@ -56,7 +67,7 @@ def draw(image: ImageSource, seen: Observations, grasps: Sequence[Grasp] = ()) -
             photo, seen, tags, grasps, scale
         ),
         "Aleatoric variance: the image is unclear": _heat_panel(photo, aleatoric / MAX_VARIANCE),
-        "Epistemic variance: samples disagree": _heat_panel(photo, epistemic / top),
+        "Epistemic variance: the model is unsure": _heat_panel(photo, epistemic / top),
     }
     for left, (title, panel) in zip(lefts, panels.items(), strict=True):
         pen.text((left, HEADER - 12), title, INK, font(20), "ls")
@@ -64,7 +75,8 @@ def draw(image: ImageSource, seen: Observations, grasps: Sequence[Grasp] = ()) -
     below = HEADER + height + 12
     found = {0: "No parts", 1: "1 part"}.get(len(seen), f"{len(seen)} parts")
     source = "one pass" if seen.samples == 1 else f"{seen.samples} samples"
-    pen.text((GAP, below), f"{found} found in {source}", INK, font(17))
+    pen.text((GAP, below), f"{found} found in {source}, doubt {seen.doubt:.2f}", INK, font(17))
+    pen.text((GAP, below + 24), _key(seen), INK, font(13))
     _colour_bar(page, (lefts[1], below), column, MAX_VARIANCE, clipped=False)
     _colour_bar(page, (lefts[2], below), column, top, clipped=bool(epistemic.max() > top))
     return page
@@ -79,6 +91,13 @@ def save_picture(picture: Image.Image, path: Path, source: str = "") -> None:
         notes.add_text("Source", source)
     with replacing(path) as draft:
         picture.save(draft, "PNG", pnginfo=notes, compress_level=1, compress_type=zlib.Z_RLE)
+
+
+def _key(seen: Observations) -> str:
+    """What the marks in the first panel mean, for those that it has."""
+    striped = "Stripes: do not grasp.  " * bool((seen.unfamiliar | seen.held).any())
+    unsettled = seen.unsettled is not None and seen.unsettled.max(initial=0) > MIN_UNSETTLED
+    return striped + "?: a part may be missed here." * bool(unsettled)
 
 
 def _colours(shares: Floats) -> Pixels:
