@@ -11,7 +11,7 @@ nav:
   - index.md
   - tutorial.md
   - Using a model: [segmenting.md, grasping.md, watching.md, ros.md, forecasting.md, merging.md]
-  - Your own parts: [data.md, training.md, evaluating.md, study.md]
+  - Your own parts: [teaching.md, data.md, training.md, evaluating.md, study.md]
   - Reference: [api.md, files.md, benchmarks.md, architecture.md]
 plugins:
   - search

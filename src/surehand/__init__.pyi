@@ -38,6 +38,8 @@ from .structures.camera import Intrinsics as Intrinsics
 from .structures.detections import Detection as Detection
 from .structures.observations import Observations as Observations
 from .study.experiment import run_study as run_study
+from .teaching.pipeline import Teaching as Teaching
+from .teaching.pipeline import teach as teach
 from .training_plan import TrainingOptions as TrainingOptions
 from .visualization.picture import draw as draw
 

@@ -23,6 +23,7 @@ from surehand.cli import (
     ros,
     segment,
     study,
+    teach,
     train,
     watch,
 )
@@ -36,13 +37,15 @@ COMMANDS: tuple[Any, ...] = (
     watch.watch,
     ros.ros,
     forecast.app,
+    teach.teach,
     train.train,
     calibrate.calibrate,
     evaluate.evaluate,
     study.study,
     benchmark.benchmark,
 )
-RESUMING = {"train": " Add --resume to go on.", "collect": " Repeat the command to go on."}
+REPEAT = " Repeat the command to go on."
+RESUMING = {"train": " Add --resume to go on.", "collect": REPEAT, "teach": REPEAT}
 
 app = App(
     "surehand",

@@ -13,7 +13,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from surehand.datasets import Dataset, LabelledImage, read_dataset
-from surehand.datasets.mixture import HasClasses, joined_classes
+from surehand.datasets.mixture import joined_classes
 from surehand.errors import needs_extra
 from surehand.evaluation.loop import relabelled
 from surehand.inference.config import ModelConfig
@@ -33,6 +33,7 @@ from surehand.utils.names import class_key
 log = logging.getLogger(__name__)
 
 TEACHER_SHARE, EQUIPMENT_SHARE, MIN_TRAINING_SHARE = 0.4, 0.05, 0.3  # of the time budget
+GUARDS_FACTOR = 1.15  # training takes this much longer than its minutes, to fit novelty and scores
 MIN_LESSONS = 8  # photos that the teacher labels however little time it has
 MAX_DOUBT = 0.6  # a photo that the teacher doubts more is not trained on
 LABELLED_SHARE = 0.25  # of the new scenes, at least, come from people's labels
@@ -65,9 +66,9 @@ class Course:
         self.data, self.work, self.options, self.exif = data, work, options, exif
         self.parent, self.kept, self.progress = parent, kept, progress
         self.videos = [p for p in files_under(data.root) if p.suffix.lower() in VIDEO_SUFFIXES]
-        self.old_names = ModelConfig.read(kept).class_names if kept else ()
-        sources: list[HasClasses] = [ModelConfig.read(kept), data] if kept else [data]
-        self.class_names, self.category_ids = joined_classes(sources)
+        old = ModelConfig.read(kept) if kept else None
+        self.old_names = old.class_names if old else ()
+        self.class_names, self.category_ids = joined_classes([old, data] if old else [data])
         self.keys = {photo: file_key(photo.path) for each in data.splits.values() for photo in each}
 
     def prepare(self, origin: str, overwrite: bool, began: float) -> None:
@@ -102,7 +103,7 @@ class Course:
         seen |= {self.keys[photo] for photo in labelled} | set(map(file_key, used))
         self.progress.seen = sorted(seen)
         spare = minutes * (1 - EQUIPMENT_SHARE) - (time.monotonic() - began) / 60
-        self.progress.training_minutes = max(spare, MIN_TRAINING_SHARE * minutes)
+        self.progress.training_minutes = max(spare / GUARDS_FACTOR, MIN_TRAINING_SHARE * minutes)
         self.work.training.checkpoint.unlink(missing_ok=True)
         self.work.save(self.progress)
 
@@ -124,9 +125,7 @@ class Course:
                 self.kept,
             )
         if not self.progress.is_trained:
-            wanted = len(lessons) * LABELLED_SHARE / (1 - LABELLED_SHARE)
-            photos = labelled * max(1, round(wanted / len(labelled))) + lessons
-            self._fit(photos, old)
+            self._fit(labelled, lessons, old)
         own = self.dataset(labelled + lessons[: max(REHEARSED_OWN - len(labelled), 0)])
         folder = self.work.out / rehearsal.REHEARSAL_FOLDER
         rehearsal.save_rehearsal([old, own] if old else [own], folder, REHEARSED_MOST)
@@ -210,16 +209,28 @@ class Course:
         originals = {pool.sources[photo.path] for photo in sure}.difference(self.videos)
         return [*originals, *(photo.path for photo in sure)]
 
-    def _fit(self, photos: list[LabelledImage], old: Dataset | None) -> None:
-        sets = [self.dataset(photos)]
-        if old:  # as many old scenes as new ones
-            scenes = old.splits["train"]
-            sets = [
-                self.dataset(photos * max(1, round(len(scenes) / len(photos)))),
-                replace(old, splits={"train": scenes * max(1, round(len(photos) / len(scenes)))}),
-            ]
+    def _fit(
+        self, labelled: list[LabelledImage], lessons: list[LabelledImage], old: Dataset | None
+    ) -> None:
+        # Training validates on the teacher's surest labels, as people's are too few to spare.
+        surest = [photo for photo in lessons if photo.parts and not photo.crowds]
+        validation = surest[: int(self.options.validation * len(lessons))]
+        lessons = [photo for photo in lessons if photo not in validation]
+        photos = _repeated(labelled, len(lessons) * LABELLED_SHARE / (1 - LABELLED_SHARE)) + lessons
+        scenes = old.splits["train"] if old else []  # to be seen as often as the new photos
+        splits = {"train": _repeated(photos, len(scenes))}
+        if validation:
+            splits["validation"] = validation
+        sets = [replace(self.dataset([]), splits=splits)]
+        if old:
+            sets.append(replace(old, splits={"train": _repeated(scenes, len(photos))}))
         start = str(self.work.out) if self.progress.builds_on_model else self.options.init
         options = replace(self.options, init=start, minutes=self.progress.training_minutes)
         train(sets, self.work.out, options, resume=True, overwrite=True)
         self.progress.is_trained, self.progress.weights = True, self.work.weights()
         self.work.save(self.progress)
+
+
+def _repeated(photos: list[LabelledImage], count: float) -> list[LabelledImage]:
+    """The photos, as many times over as brings them nearest to `count`, and at least once."""
+    return photos * max(1, round(count / len(photos)))

@@ -9,7 +9,7 @@ from surehand.errors import SurehandError
 from surehand.evaluation.conformal import calibrate
 from surehand.forecast.collect.pipeline import CollectOptions, collect_table
 from surehand.forecast.fit.selection import fit_forecaster
-from surehand.forecast.forecaster import load_forecaster, save_forecaster
+from surehand.forecast.forecaster import save_forecaster
 from surehand.grasping.safe_region import CALIBRATION_FILE, graspable_names
 from surehand.inference.segmenter import Segmenter
 from surehand.teaching.labelled import photos_to_calibrate
@@ -17,7 +17,9 @@ from surehand.teaching.labelled import photos_to_calibrate
 log = logging.getLogger(__name__)
 
 FORECASTER_FOLDER = "forecaster"
-PHOTOS_A_MINUTE, MIN_PHOTOS, MAX_PHOTOS = 24, 6, 60  # that the forecaster is fitted on
+MIN_PHOTOS, MAX_PHOTOS = 6, 60  # that the forecaster is fitted on
+MIN_SCENES, MAX_SCENES = 3, 8  # degraded from each
+SCENES_A_MINUTE = 180  # on one core
 
 
 def add_forecaster(
@@ -25,13 +27,17 @@ def add_forecaster(
 ) -> str:
     """Fits one on the first of the photos, for about so many minutes, and says how it went."""
     folder, table = model.folders[0] / FORECASTER_FOLDER, scratch / "forecast.csv"
-    if not folder.exists() or load_forecaster(folder).detector != model.identity:
-        count = min(max(round(PHOTOS_A_MINUTE * minutes), MIN_PHOTOS), MAX_PHOTOS)
+    if not folder.exists():  # training removes the one for the earlier weights
+        affordable = round(SCENES_A_MINUTE * minutes)
+        count = min(max(affordable // MAX_SCENES, MIN_PHOTOS), MAX_PHOTOS)
+        options = CollectOptions(
+            scenes=min(max(affordable // count, MIN_SCENES), MAX_SCENES), seed=seed
+        )
         # A labelme file may hold the only copy of its photo.
         paths = [photo.path for photo in photos if photo.path.suffix.lower() != ".json"][:count]
         log.info("Fitting the forecaster on %d photos.", len(paths))
         try:
-            collect_table(paths, table, model, CollectOptions(seed=seed), overwrite=True)
+            collect_table(paths, table, model, options, overwrite=True)
             save_forecaster(fit_forecaster(table, seed).forecaster, folder, overwrite=True)
         except SurehandError as error:
             return f"No forecaster could be fitted. {error}"

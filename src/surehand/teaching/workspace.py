@@ -74,6 +74,7 @@ class WorkFolder:
                 f"{self.training.folder} holds an unfinished training run. Write somewhere else, "
                 "or add `overwrite`."
             )
+        self.training.check({}, resume=False, overwrite=True)
         return progress
 
     def save(self, progress: Progress) -> None:
