@@ -18,6 +18,7 @@ from surehand.datasets.photos import Dataset
 from surehand.datasets.splits import split_hint
 from surehand.datasets.yolo import read_yolo
 from surehand.errors import SurehandError, reading
+from surehand.utils.arguments import checks_arguments
 from surehand.utils.distributed import rank
 from surehand.utils.files import files_under, read_json
 from surehand.utils.images import IMAGE_SUFFIXES, is_photo
@@ -40,6 +41,7 @@ UNREAD_FORMATS = {
 }
 
 
+@checks_arguments
 def read_dataset(
     path: str | os.PathLike[str], exif: bool = True, *, partly_labelled: bool = False
 ) -> Dataset:
@@ -55,8 +57,6 @@ def read_dataset(
     Returns:
         The photos by split, with their classes.
     """
-    if not isinstance(path, str | os.PathLike):
-        raise SurehandError(f"Expected the path of a data set, not a {type(path).__name__}.")
     path = Path(path)
     if not os.path.exists(path):  # noqa: PTH110, as `Path.exists` raises on too long a name
         raise SurehandError(f"{path}: no such file or folder. Give the data set's folder.")
@@ -78,6 +78,7 @@ def read_dataset(
     return data
 
 
+@checks_arguments
 def describe(data: Dataset, notes: bool = True) -> str:
     """A few lines on the photos and parts of each split and, with `notes`, on what was left out."""
     lines = [f"{data.root}: {data.format} format"]

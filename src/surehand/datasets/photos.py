@@ -14,6 +14,7 @@ from pycocotools import mask as coco_mask
 
 from surehand.errors import SurehandError
 from surehand.structures.boxes import Region
+from surehand.utils.arguments import checks_arguments
 from surehand.utils.arrays import Bools, Ints, Pixels
 from surehand.utils.files import read_json
 from surehand.utils.images import decode_image, read_image
@@ -188,6 +189,7 @@ class Dataset:
                 return name, self.splits[name]
         return "all", self.splits["train"]
 
+    @checks_arguments
     def for_training(
         self, validation_share: float
     ) -> tuple[list[LabelledImage], list[LabelledImage]]:
