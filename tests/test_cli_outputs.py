@@ -43,7 +43,8 @@ def test_a_second_run_adds_and_a_repeated_one_changes_nothing(cli, days):
     first, files = results(days / "out"), contents(days / "out")
     assert cli("segment", "day2", "--labelme")[0] == 0
     both, after = results(days / "out"), contents(days / "out")
-    assert first and both[: len(first)] == first
+    assert {"novelty", "unfamiliar", "held", "object", "no_grasp", "doubt"} <= first[0].keys()
+    assert both[: len(first)] == first
     assert {(e["image_id"], e["file_name"]) for e in both} == {(1, "a.jpg"), (2, "day2/a.jpg")}
     assert [path.name for path in files if files[path] != after[path]] == ["results.json"]
     assert json.loads(after[days / "out/labelme/a-2.json"])["imagePath"] == "../../day2/a.jpg"

@@ -48,7 +48,7 @@ def segment(
         interval: The seconds between the frames that are taken from a video. 0 takes them all.
         no_pictures: Write only results.json.
         labelme: Also write labelme files, to correct and train on.
-        most_uncertain: List the images by epistemic uncertainty, the best worth labelling first.
+        most_uncertain: List the images by doubt, the best worth labelling first.
         depth: One image's aligned depth, as a 16-bit PNG, a float TIFF or a .npy file.
         intrinsics: FX FY CX CY in pixels, for --depth.
         distortion: The lens's K1 K2 P1 P2 and any further terms, as OpenCV orders them.

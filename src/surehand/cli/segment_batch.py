@@ -104,7 +104,7 @@ class Batch:
         return 130 if stops else int(failures > 0)
 
     def _segment(self, image: InputImage, name: str, folder: SegmentFolder) -> float:
-        """Writes one image's results and its line, and returns its doubt if that is wanted."""
+        """Writes one image's results and its line, and returns its doubt."""
         image_id, file_name = folder.identify(image)
         seen = self.model.segment(image.rgb, self.samples, self.seed)
         grasps = self.model.grasps(seen, self.rules, self.depth, self.intrinsics, self.depth_scale)
@@ -115,13 +115,14 @@ class Batch:
             line += f" -> {folder.save_picture(partial(draw, image.rgb, seen, grasps), image)}"
         category_ids = self.model.config.category_ids
         entries = result_entries(seen, grasps, image_id, file_name, category_ids)
+        doubt = seen.doubt
         for part, entry in enumerate(entries):
-            entry["no_grasp"] = grasps.refusals.get(part)
+            entry |= {"no_grasp": grasps.refusals.get(part), "doubt": doubt}
         folder.add(image, entries)
         if self.labelme:
             _write_draft(seen, image, folder)
         print(printable(line), file=sys.stderr if self.most_uncertain else sys.stdout, flush=True)
-        return seen.doubt if self.most_uncertain else 0
+        return doubt
 
 
 def _summary(seen: Observations, grasps: Grasps) -> str:
@@ -131,6 +132,7 @@ def _summary(seen: Observations, grasps: Grasps) -> str:
         return ", ".join(f"{count} {name}" for name, count in Counter(names).items())
 
     text = counted(seen.names) or "no parts"
+    text += f" ({seen.unfamiliar.sum()} unfamiliar)" * bool(seen.unfamiliar.any())
     text += f"; {len(grasps)} to take" * bool(grasps)
     return text + f"; no grasp: {counted(grasps.refusals.values())}" * bool(grasps.refusals)
 

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 RESULTS = Kind("list of results", rb"\s*\[\s*[{\]]")  # then every entry is looked at
 PAINTERS = 3  # threads
+MAX_WAITING_BYTES = 25_000_000  # of photos whose pictures are not yet drawn
 MIN_SAVE_GAP = 10.0  # seconds of work that a power cut may lose
 
 Entry = dict[str, Any]
@@ -126,7 +127,7 @@ class SegmentFolder:
         """Draws and compresses it on another thread, since that takes longer than segmenting."""
         path, source = self.picture_path(self.stem(image)), quote(os.fsencode(_key(image)))
         check_output(path, PICTURE)
-        self._wait_for_pictures(PAINTERS)
+        self._wait_for_pictures(min(PAINTERS, MAX_WAITING_BYTES // image.rgb.nbytes))
         self._painting.append(self._painters.submit(lambda: save_picture(draw(), path, source)))
         return path
 
