@@ -23,6 +23,7 @@ from surehand.sources.motion_log import (
 from surehand.sources.ros_images import seconds
 from surehand.sources.video_topics import decoded_packets
 from surehand.structures.camera import Intrinsics, check_same_frame
+from surehand.utils.arguments import checks_arguments
 from surehand.utils.levels import Levels
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ DEPTH_GAP = 0.05  # seconds between a frame and its depth
 Timed = tuple[Any, float]  # a message, and when the bag recorded it
 
 
+@checks_arguments
 @dataclass(frozen=True)
 class Topics:
     """Which topics of a bag to read. None finds a topic by its type.

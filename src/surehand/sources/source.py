@@ -11,6 +11,7 @@ from surehand.sources.bags import Bag, Topics, is_bag
 from surehand.sources.folders import frame_paths, image_frames
 from surehand.sources.frames import Frame
 from surehand.sources.videos import Camera, Video
+from surehand.utils.arguments import checks_arguments
 from surehand.utils.images import IMAGE_SUFFIXES
 
 log = logging.getLogger(__name__)
@@ -42,6 +43,7 @@ class Source:
         self._release()
 
 
+@checks_arguments
 def open_source(
     source: str | int | os.PathLike[str], topics: Topics | None = None, fps: float = FOLDER_FPS
 ) -> Source:
