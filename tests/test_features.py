@@ -6,9 +6,11 @@ import pytest
 from scipy import ndimage
 
 import surehand
-from surehand.forecast.causes import main_cause
+from surehand.forecast.causes import main_cause, texture_cause
 from surehand.forecast.collect.camera import Conditions, photograph
+from surehand.forecast.collect.shots import FAULTS
 from surehand.forecast.features import FRAME_FEATURES, frame_features, wheel_velocity
+from surehand.forecast.quality import blur_length
 
 
 def shot(rgb, **conditions):
@@ -41,7 +43,7 @@ def test_blank_and_tiny_frames_give_finite_answers(size, level):
     features = frame_features(frame)
     assert set(features) == set(FRAME_FEATURES)
     assert np.isfinite(list(features.values())).all()
-    assert surehand.load_forecaster().predict(frame).loss > 0.5
+    assert surehand.CameraMonitor().update(frame).verdict == "blind"
 
 
 @pytest.mark.parametrize("width", [320, 800, 1920])
@@ -95,4 +97,34 @@ def test_a_streak_is_as_long_as_the_turn_during_the_exposure():
     ],
 )
 def test_the_cause_is_named(scene, cause, conditions):
-    assert main_cause(frame_features(shot(scene.pixels, **conditions))) == cause
+    features = frame_features(shot(scene.pixels, **conditions))
+    assert texture_cause(features) == cause
+    # A flare through haze is both.
+    assert main_cause(features) in ((cause, "haze") if cause == "glare" else (cause,))
+
+
+@pytest.mark.parametrize("pixels", [20, 40])
+def test_the_length_of_a_streak_is_measured(scene, pixels):
+    blur = frame_features(cv2.blur(scene.pixels, (pixels, 1)))["motion_blur"]
+    assert 0.5 < 640 * blur_length(blur) / pixels < 2
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_is_repeatable_suits_any_size_and_spares_its_input(texture, name):
+    for size, strength in (((1, 1), 1), ((5, 90), 0.05), ((120, 160), 0.8)):
+        clean = cv2.resize(texture, size[::-1])
+        clean.flags.writeable = False
+        first, again = (FAULTS[name].apply(clean, strength, np.random.default_rng(1)) for _ in "ab")
+        assert first.shape == clean.shape and first.dtype == np.uint8 and (first == again).all()
+    assert (first != clean).mean() > 0.02
+
+
+def test_damage_is_placed_in_the_frame(scene):
+    def smeared(columns):
+        frame = scene.pixels.copy()
+        frame[:, columns] = cv2.GaussianBlur(frame, (0, 0), 12)[:, columns]
+        return frame_features(frame)
+
+    middle, sides = smeared(np.r_[160:480]), smeared(np.r_[:160, 480:640])
+    assert middle["damage_centre"] > sides["damage_centre"] + 0.1
+    assert sides["damage_worst"] > frame_features(scene.pixels)["damage_worst"] + 0.1

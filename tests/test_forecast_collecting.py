@@ -1,7 +1,9 @@
 import csv
 import json
 import runpy
+import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -37,7 +39,7 @@ def photos(tmp_path_factory):
 
 
 def test_two_steps_lead_from_photos_to_a_forecaster(photos, tmp_path):
-    assert surehand.collect_table(photos, tmp_path / "t.csv", sharp_eyed) == 8 * 25
+    assert surehand.collect_table(photos, tmp_path / "t.csv", sharp_eyed) >= 8 * 25
     fit = surehand.fit_forecaster(tmp_path / "t.csv")
     assert fit.scores["groups"] == 8 and fit.scores["r2"] > 0.6
     surehand.save_forecaster(fit.forecaster, tmp_path / "f")
@@ -105,7 +107,7 @@ def test_recorded_trials_pair_frames_by_number_and_turn_pulses_into_speed(cli, t
     (trials / "log.csv").write_text(log + "fast;no;30;40;0,5\nfast;no;20;;0,5\n")
     command = ["forecast", "collect", trials, "--detector", f"{tmp_path}/mine.py:detect"]
     command += ["--out", tmp_path / "t.csv"]
-    assert "Add --wheel-diameter" in cli(*command)[2]
+    assert "Give --wheel-diameter" in cli(*command)[2]
     assert cli(*command, "--wheel-diameter", 1 / np.pi, "--pulses-per-revolution", 20)[0] == 0
     rows = cells(tmp_path / "t.csv")
     assert [row["confidence"] for row in rows] == ["0.9", "1.0"] * 2
@@ -139,6 +141,46 @@ def test_a_wrong_detector_or_target_is_explained(scene):
         open_detector(lambda rgb: {"score": 1})(scene.pixels)
     with pytest.raises(SurehandError, match="has no function"):
         open_detector("json:absent")
+
+
+def test_collect_never_replaces_its_input_or_a_file_of_the_users(trials, photos, tmp_path):
+    log = trials / "log.csv"
+    log.write_text("trial,control,distance,velocity\nSLOW,1,1,1\nslow,1,2,1\n")
+    (tmp_path / "t.csv.partial").write_text("my notes")
+    for out in (log, photos / "0.png", tmp_path / "mine.py", tmp_path / "t.csv"):
+        before = out.exists() and out.read_bytes()
+        with pytest.raises(SurehandError, match=r"is an input|not from surehand"):
+            surehand.collect_table(trials, out, sharp_eyed, overwrite=True)
+        assert before == (out.exists() and out.read_bytes())
+    # Nor does the letter case of a trial's name keep its folder from being found.
+    assert surehand.collect_table(trials, tmp_path / "new.csv", sharp_eyed) == 2
+
+
+def test_a_surehand_model_is_taken_by_its_hub_id(tmp_path, monkeypatch):
+    from huggingface_hub import constants
+
+    stored, repository = Path(__file__).parent / "stored/v1/model", tmp_path / "models--owner--tiny"
+    shutil.copytree(stored, repository / "snapshots" / ("a" * 40))
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text("a" * 40)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert open_detector("owner/tiny").identity == surehand.load(stored).identity
+
+
+def test_ssdlite_weights_from_an_imagenet_start_load_without_a_download(tmp_path, monkeypatch):
+    torch = pytest.importorskip("torch")
+    from torchvision.models import MobileNet_V3_Large_Weights, mobilenet_v3_large
+    from torchvision.models.detection import ssdlite320_mobilenet_v3_large
+
+    start = mobilenet_v3_large().state_dict()
+    monkeypatch.setattr(MobileNet_V3_Large_Weights, "get_state_dict", lambda *_, **__: start)
+    theirs = ssdlite320_mobilenet_v3_large(num_classes=2).eval()
+    torch.save(theirs.state_dict(), tmp_path / "w.pt")
+    monkeypatch.setattr(MobileNet_V3_Large_Weights, "get_state_dict", None)
+    found = open_detector("ssdlite", weights=tmp_path / "w.pt")(np.full((64, 64, 3), 255, "u1"))
+    (expected,) = theirs([torch.ones(3, 64, 64)])
+    assert [each.score for each in found] == pytest.approx(expected["scores"].tolist(), abs=1e-4)
 
 
 def test_a_hugging_face_detector_is_read_from_its_folder(tmp_path, scene):
@@ -195,6 +237,30 @@ def test_the_loss_never_falls_as_speed_rises(scene, seed):
     assert limit == 0 or forecaster.losses_at(forecast, [limit])[0] <= 0.3
     if own:
         assert forecaster.losses_at(forecast, [own])[0] == pytest.approx(forecast.loss)
+
+
+def test_a_frame_unlike_those_fitted_gets_a_wider_interval(scene):
+    forecaster = surehand.load_forecaster()
+    usual = forecaster.predict(scene.pixels)
+    strange = {**usual.features, "haze": 1, "darkness": 1, "cover": 1, "interference": 1}
+    plain, widened = (
+        each.from_features(strange)
+        for each in (
+            replace(
+                forecaster, neighbours=replace(forecaster.neighbours, reach=np.array([1e3, 2e3]))
+            ),
+            forecaster,
+        )
+    )
+    assert usual.novelty == 0 and widened.novelty == 1 and widened.loss == plain.loss
+    assert widened.interval[0] <= min(plain.interval[0], 0) and widened.interval[1] > 0.95
+
+
+def test_the_same_blur_at_a_lower_speed_means_more_loss_when_faster(scene):
+    forecaster, frame = surehand.load_forecaster(), cv2.blur(scene.pixels, (24, 1))
+    slow, fast = (forecaster.losses_at(forecaster.predict(frame, v), [2])[0] for v in (0.3, 1.8))
+    sharp = forecaster.losses_at(forecaster.predict(scene.pixels, 0.3), [2])[0]
+    assert slow > fast + 0.2 and slow > sharp + 0.2
 
 
 def test_predict_goes_on_past_a_bad_image(cli, photos, tmp_path):

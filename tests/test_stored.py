@@ -16,6 +16,7 @@ from surehand.inference.segmenter import Segmenter
 from surehand.network.designs import engine_for
 from surehand.network.storage import load_network
 from surehand.utils.files import replace_folder
+from surehand.utils.images import read_image
 
 V1 = Path(__file__).parent / "stored/v1"
 EXPECTED = json.loads((V1 / "expected.json").read_text())
@@ -43,6 +44,27 @@ def test_a_version_1_forecaster_gives_the_answers_that_it_gave():
         EXPECTED["losses_at"], abs=0.02
     )
     assert forecaster.detector == surehand.load(V1 / "model").identity
+
+
+@pytest.mark.parametrize(("name", "dimming"), [("clear", 1), ("dark", 12)])
+def test_a_version_2_forecaster_gives_the_answers_that_it_gave(name, dimming):
+    """They rest on the quality network too, which therefore may never be retrained in place."""
+    forecaster = surehand.load_forecaster(V1.parent / "v2/forecaster")
+    expected = json.loads((V1.parent / "v2/forecasts.json").read_text())[name]
+    rgb = read_image(V1 / "scene.png") // dimming
+    answers = [forecaster.predict(rgb, *known) for known in ((), (1,), (1, 0.5))]
+    numbers = [[each.loss, *each.interval, each.lost_chance, each.novelty] for each in answers]
+    np.testing.assert_allclose(numbers, expected["forecasts"], atol=0.03)
+    losses = forecaster.losses_at(answers[1], [0, 1, 2])
+    assert losses == pytest.approx(expected["losses_at"], abs=0.03)
+    quality = {feature: answers[0].features[feature] for feature in expected["quality"]}
+    assert quality == pytest.approx(expected["quality"], abs=0.02)
+
+
+def test_a_version_1_forecaster_is_saved_again_as_it_was(tmp_path):
+    surehand.save_forecaster(surehand.load_forecaster(V1 / "forecaster"), tmp_path / "again")
+    for file in ("forecaster.json", "arrays.safetensors"):
+        assert (tmp_path / "again" / file).read_bytes() == (V1 / "forecaster" / file).read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
 import itertools
 import json
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -13,7 +15,8 @@ from PIL import Image
 
 import surehand
 from surehand import SurehandError, Watcher
-from surehand.streaming.health import HealthMonitor, Verdict
+from surehand.datasets.scenes import draw_scene
+from surehand.structures.boxes import box_ious
 
 
 @pytest.fixture
@@ -110,28 +113,77 @@ def test_a_frozen_stale_or_covered_camera_is_never_ok(model, scene):
     assert Watcher(model).no_frame(1).as_dict()["verdict"] == "blind"
 
 
-def test_the_verdict_does_not_flicker_and_does_recover(scene):
-    forecast, health = surehand.load_forecaster().predict(scene.pixels), HealthMonitor(0.25)
-    losses = [0.1, *[0.26, 0.22] * 10, *[0.9, 0.1, 0.1] * 5, *[0.1] * 8]
-    levels = [
-        health.debounce(health.of_view(replace(forecast, loss=loss)), n / 10).level
-        for n, loss in enumerate(losses)
-    ]
-    assert [level for level, _ in itertools.groupby(levels)] == ["ok", "caution", "blind", "ok"]
-
-
-def test_blindness_ends_though_the_view_wavers_between_ok_and_caution():
-    health, levels = HealthMonitor(0.25), ["blind", *["ok", "ok", "caution"] * 4]
-    settled = [health.debounce(Verdict(level, ""), n / 10).level for n, level in enumerate(levels)]
-    assert settled[-6:] == ["caution"] * 6
-
-
 def test_a_jump_back_or_another_size_resets_the_tracks(watcher, scene):
     frames = [shifted(scene.pixels, n) for n in range(3)] + [scene.pixels[:470]]
     a, b, c, d = (
         set(watcher.update(f, t).tracks) for f, t in zip(frames, (5, 5.1, 1, 1.1), strict=True)
     )
     assert a == b and c and d and not (b & c or c & d)
+
+
+def test_the_first_grasp_stays_put_on_a_still_bench(model, scene):
+    watcher, rng, points = Watcher(model), np.random.default_rng(0), []
+    twins = np.hstack([scene.pixels[:, :320]] * 2)  # two equally good grasps on each tool
+    for number in range(12):
+        frame = cv2.add(twins, 4 * rng.standard_normal(twins.shape, "f4"), dtype=cv2.CV_8U)
+        points.append(watcher.update(frame, number / 10, 0).grasps[0].point)
+    assert np.ptp(points[2:], axis=0).max() < 10
+
+
+@pytest.mark.parametrize(("step", "plain"), [(3, False), (12, False), (6, True)])
+def test_a_moving_tool_gets_no_grasp_until_it_rests(play, scene, step, plain):
+    tool = draw_scene(1, tools=1)
+    bench = np.full_like(tool.pixels, 150) if plain else draw_scene(1, tools=0).pixels
+
+    def at(x):
+        inside = shifted(tool.masks.any(0).astype("u1"), x)[..., None]
+        return np.where(inside, shifted(tool.pixels, x), bench)
+
+    reports = play(*[at(step * n) for n in range(8)], *[at(step * 7)] * 12)
+    for report in reports[3:8]:
+        assert not report.grasps and "moving" in report.reason
+        assert "moving" in [part["no_grasp"] for part in report.as_dict()["parts"]]
+    assert reports[-1].grasps and not any(reports[-1].moving)
+
+
+def test_parts_keep_their_grasps_while_only_the_camera_moves(play, scene):
+    reports = play(*[shifted(scene.pixels, -5 * n) for n in range(7)])
+    assert all(report.grasps and not any(report.moving) for report in reports)
+
+
+def test_the_guards_reach_the_fused_parts_and_the_reason(model, play, scene, monkeypatch):
+    cluster, sample, hints = model.cluster, model.sample, []
+
+    def guarded(samples):
+        merged = cluster(samples)
+        for part in merged.parts:
+            part.held, part.novelty, part.object_id = len(hints) == 1, 0.9 * (len(hints) == 1), 7
+        return replace(merged, person=np.ones((4, 4), "f4"), unsettled=np.ones((8, 8), "f4"))
+
+    monkeypatch.setattr(model, "cluster", guarded)
+    monkeypatch.setattr(
+        model, "sample", lambda *a, **k: hints.append(k["hints"]) or sample(*a, **k)
+    )
+    first, second = play(scene.pixels, scene.pixels)
+    assert all(words in first.reason for words in ("held", "unfamiliar", "high doubt"))
+    assert first.parts.unfamiliar.all() and first.parts.person_map().all()
+    # A hand that one frame misses is still there.
+    assert second.parts.held.all() and not second.grasps and len(set(second.parts.objects)) == 1
+    assert len(hints[0]) == 0 and box_ious(hints[1], first.parts.boxes).max(1).min() > 0.9
+
+
+def test_a_models_own_forecaster_is_found_and_another_detectors_needs_no_model(tmp_path, scene):
+    stored = Path(__file__).parent / "stored/v1"
+    folder = shutil.copytree(stored / "model", tmp_path / "model")
+    shutil.copytree(stored / "forecaster", folder / "forecaster")
+    watcher = Watcher(folder)
+    assert watcher.forecaster.detector == watcher.model.identity
+
+    others = replace(surehand.load_forecaster(), detector="onnx:0123")
+    for watcher in (Watcher(forecaster=others), Watcher(segment=False)):
+        report = watcher.update(scene.pixels, 0, 0.1)
+        assert watcher.model is None and report.verdict == "ok" and report.speed_limit > 0
+        assert report.as_dict()["parts"] == [] and report.parts.label_map().shape == (480, 640)
 
 
 def test_a_forecaster_for_other_weights_is_refused(model):

@@ -32,6 +32,8 @@ from .network.training import train as train
 from .sources.bags import Topics as Topics
 from .sources.frames import Frame as Frame
 from .sources.source import open_source as open_source
+from .streaming.monitor import CameraMonitor as CameraMonitor
+from .streaming.monitor import Health as Health
 from .streaming.watcher import Report as Report
 from .streaming.watcher import Watcher as Watcher
 from .structures.camera import Intrinsics as Intrinsics

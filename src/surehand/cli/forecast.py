@@ -52,13 +52,13 @@ def collect(
         sources: Clean photos, folders of frames with a CSV log, or ROS bags.
         out: The CSV table to write. A rerun goes on from where it stopped.
         overwrite: Replace the table once the new one is done.
-        detector: A surehand model folder, a Hugging Face object detector, ssdlite, module:function
-            or file.py:function. The default is the bundled model.
+        detector: A surehand model's folder or Hub id, an ONNX file from Ultralytics, a Hugging Face
+            object detector, ssdlite, or file.py:function. The default is the bundled model.
         weights: Your own weights for ssdlite.
         target: The class that matters. By default, any does.
         track: Simulate the paper's 2 m approaches to a sign.
-        scenes: How many settings to try, each at 3 speeds. The default is 8 for each photo, or 24
-            for the track.
+        scenes: How many sets of three frames to make. The default is 8 for each photo, or 24 for
+            the track.
         backgrounds: A folder of photos for clutter. By default, the other photos serve.
         max_speed: The highest simulated speed, in m/s.
         wheel_diameter: In metres, to turn encoder pulses into speed.
@@ -108,7 +108,7 @@ def fit(
     from surehand.forecast.forecaster import FORMAT, REPORT_FILE
     from surehand.forecast.table import read_rows
 
-    FORMAT.check_writable(out, overwrite)
+    FORMAT.check_writable(out, overwrite, [table])
     rows = read_rows(table)  # before the slow imports, so that a bad table fails quickly
 
     from surehand.forecast.fit.report import conclusion, save_report, score_tables
@@ -148,11 +148,11 @@ def predict(
         velocity: The camera's speed in m/s, if it is known.
         angular_velocity: How fast it turns in rad/s, if that is known.
     """
-    from surehand.utils.images import images_under
+    from surehand.utils.images import photos_under
 
     forecaster, frames, failures = surehand.load_forecaster(folder), [], 0
     for source in sources:
-        paths: list[Path] = images_under(source) if source.is_dir() else [source]
+        paths: list[Path] = photos_under(source) if source.is_dir() else [source]
         for path in paths or [source]:
             try:
                 forecast = forecaster.predict(path, velocity, angular_velocity)
@@ -173,5 +173,6 @@ def _in_words(forecast: "surehand.Forecast") -> str:
     text = f"loss {forecast.loss:.2f} ({low:.2f} to {high:.2f})"
     text += f", {forecast.lost_chance:.0%} chance of a miss"
     text += f", {forecast.cause}" if forecast.cause else ""
+    text += ", unlike the fitted frames" * (forecast.novelty > 0.5)
     outside = ", ".join(forecast.outside[:3]) + "..." * (len(forecast.outside) > 3)
     return f"{text}. Outside the fitted range: {outside}" if outside else text

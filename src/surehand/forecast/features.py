@@ -5,23 +5,33 @@ Every frame is first scaled to one size, so the values hardly depend on the came
 
 import math
 from functools import lru_cache
+from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from surehand.errors import SurehandError
+from surehand.forecast.quality import QUALITY_FEATURES, quality_features
 from surehand.utils.arrays import Floats, Ints, Pixels
 from surehand.utils.images import ImageSource, read_image
 
 PAPER_FEATURES = ("contrast", "edge_length", "brightness", "velocity")
 MOTION_FEATURES = ("velocity", "angular_velocity")  # given by the robot, in m/s and rad/s
-FRAME_FEATURES = (
-    *PAPER_FEATURES[:3],
-    *("shadows", "highlights", "clipped_dark", "clipped_bright", "veil", "colour"),
+# These take as long as all the others, and add nothing to the quality network's.
+TEXTURE_FEATURES = (
     *("noise", "signal_to_noise", "gradient", "strong_gradient", "sharpness", "sharpness_across"),
     *("power_1", "power_2", "power_3", "power_4", "power_5", "slope_low", "slope_high"),
     *("streak_low", "streak_high", "blur_direction"),
 )
+FRAME_FEATURES = (
+    *PAPER_FEATURES[:3],
+    *("shadows", "highlights", "clipped_dark", "clipped_bright", "veil", "colour"),
+    *TEXTURE_FEATURES,
+    *QUALITY_FEATURES,
+)
+# A new value of these does not make a frame unfamiliar: a coloured mat is no fault.
+HARMLESS_FEATURES = ("colour", "false_colour", "blur_direction")
 
 LONG_SIDE, SHORTEST_SIDE = 320, 32  # pixels
 EDGE_THRESHOLD = 100.0  # of the Sobel magnitude
@@ -32,18 +42,49 @@ SECTORS = 12  # directions in half a turn
 SECOND_DIFFERENCE = np.array([1, -2, 1], np.float32)
 
 
-def frame_features(image: ImageSource, edge_threshold: float = EDGE_THRESHOLD) -> dict[str, float]:
-    """Each of FRAME_FEATURES, always finite. docs/forecasting.md defines them."""
-    rgb = _working_copy(read_image(image))
+def frame_features(
+    image: ImageSource, edge_threshold: float = EDGE_THRESHOLD, *, texture: bool = True
+) -> dict[str, float]:
+    """Measures a frame's light, noise, edges, spectrum and faults.
+
+    Args:
+        image: A uint8 (H, W, 3) RGB array, a path or a PIL image.
+        edge_threshold: The Sobel magnitude above which a pixel counts towards `edge_length`.
+        texture: False leaves out noise, gradients and the spectrum, as `collect_table` does.
+
+    Returns:
+        A finite number for each feature. docs/forecasting.md defines them.
+    """
+    rgb = working_copy(read_image(image))
     grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
-    light, noise = _light(rgb, grey), _noise(grey)
-    return {
-        **light,
-        "noise": noise,
-        "signal_to_noise": math.log((light["contrast"] + 1) / (noise + 0.3)),
-        **_edges(grey, edge_threshold),
-        **_spectrum(grey),
+    across, down = cv2.spatialGradient(grey, borderType=cv2.BORDER_REPLICATE)
+    sobel = cv2.magnitude(across.astype(np.float32), down.astype(np.float32))
+    features = {
+        "edge_length": np.count_nonzero(sobel > edge_threshold) / grey.size,
+        **_light(rgb, grey),
+        **quality_features(rgb, grey),
     }
+    if texture:
+        noise = _noise(grey)
+        ratio = math.log((features["contrast"] + 1) / (noise + 0.3))
+        features |= {"noise": noise, "signal_to_noise": ratio}
+        features |= _gradients(sobel) | _spectrum(grey)
+    return features
+
+
+def magnitude(speed: ArrayLike | None, name: str) -> float:
+    """The size of a speed that is given as a number, or as a vector. NaN if it is None."""
+    if speed is None:
+        return math.nan
+    try:
+        parts = np.ravel(speed)
+        if not 1 <= len(parts) <= 3 or parts.dtype.kind not in "fiu":
+            raise ValueError
+    except ValueError:
+        raise SurehandError(
+            f"`{name}` must be a number, a vector of up to three, or None, not {speed!r:.60}."
+        ) from None
+    return math.hypot(*parts.tolist())
 
 
 def wheel_velocity(
@@ -55,7 +96,7 @@ def wheel_velocity(
     return pulses * math.pi * wheel_diameter / (pulses_per_revolution * seconds)
 
 
-def _working_copy(rgb: Pixels) -> Pixels:
+def working_copy(rgb: Pixels) -> Pixels:
     """Read at twice the working size, then halved: the cost stays flat as frames grow."""
     scale = LONG_SIDE / max(rgb.shape[:2])
     width, height = (
@@ -100,15 +141,9 @@ def _noise(grey: Pixels) -> float:
     return _quantile(_cumulative(cv2.convertScaleAbs(rough)), 0.5) / (6 * 0.6745)
 
 
-def _edges(grey: Pixels, threshold: float) -> dict[str, float]:
-    across, down = cv2.spatialGradient(grey, borderType=cv2.BORDER_REPLICATE)
-    magnitude = cv2.magnitude(across.astype(np.float32), down.astype(np.float32))
-    strong = 4 * _quantile(_cumulative(cv2.convertScaleAbs(magnitude, alpha=0.25)), 0.995)
-    return {
-        "edge_length": np.count_nonzero(magnitude > threshold) / grey.size,
-        "gradient": math.log1p(cv2.mean(magnitude)[0]),
-        "strong_gradient": math.log1p(strong),
-    }
+def _gradients(sobel: Any) -> dict[str, float]:
+    strong = 4 * _quantile(_cumulative(cv2.convertScaleAbs(sobel, alpha=0.25)), 0.995)
+    return {"gradient": math.log1p(cv2.mean(sobel)[0]), "strong_gradient": math.log1p(strong)}
 
 
 @lru_cache(8)

@@ -1,10 +1,13 @@
 """Fitted regressors as plain arrays. They predict in NumPy, and are stored without pickle."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from surehand.utils.arrays import Floats, Ints
+
+NEIGHBOURS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,5 +83,34 @@ class ConformalIntervals:
         errors = self.errors[np.searchsorted(self.edges, forecasts)]
         return (forecasts[:, None] + errors).clip(*self.limits)
 
+    def widened(self, intervals: Floats, share: float) -> Floats:
+        """Intervals (n, 2), moved a share of the way to the lowest and highest loss."""
+        return intervals + share * (self.limits - intervals)
+
     def lost_chances(self, forecasts: Floats) -> Floats:
         return np.interp(forecasts, self.lost[0], self.lost[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """How unlike the fitted frames a frame is, by its distance to the nearest of them."""
+
+    names: tuple[str, ...]
+    scales: Floats  # (features,) the deviation of each
+    frames: Floats  # (kept, features) some of the fitted frames, divided by `scales`
+    reach: Floats  # (2,) the distances at which a frame starts to be unfamiliar, and is wholly so
+
+    def distances(self, features: Floats) -> Floats:
+        """(n, features) -> (n,) the root mean square distance to the NEIGHBOURS nearest."""
+        points = (features / self.scales).astype(np.float32)
+        squares = self._lengths - 2 * points @ self.frames.T + (points**2).sum(1, keepdims=True)
+        count = min(NEIGHBOURS, len(self.frames))
+        return np.sqrt(np.partition(squares, count - 1)[:, :count].mean(1).clip(0))
+
+    def novelty(self, features: Floats) -> Floats:
+        """(n, features) -> (n,) from 0 to 1."""
+        return np.interp(self.distances(features), self.reach, (0, 1))
+
+    @cached_property
+    def _lengths(self) -> Floats:
+        return (self.frames**2).sum(1)

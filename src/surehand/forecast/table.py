@@ -142,7 +142,11 @@ def _labels(sheet: Sheet, name: str) -> Ints:
 
 def _codes(*keys: Ints) -> Ints:
     """0, 1, 2... for each combination of the keys."""
-    return np.unique(np.column_stack(keys), axis=0, return_inverse=True)[1].ravel()
+    codes = np.zeros(len(keys[0]), int)
+    for key in keys:
+        ranks = np.unique(key, return_inverse=True)[1]
+        codes = np.unique(codes * len(key) + ranks, return_inverse=True)[1]
+    return codes
 
 
 def _means(values: Floats | Bools, codes: Ints) -> Floats:

@@ -1,21 +1,30 @@
 """Can this frame be trusted? A verdict gets worse at once, and better only after a while."""
 
-import math
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-import numpy as np
-
+from surehand.forecast.features import HARMLESS_FEATURES, MOTION_FEATURES
 from surehand.forecast.forecaster import Forecast
-from surehand.utils.arrays import Pixels
+from surehand.forecast.quality import CAUSES
 
 Level = Literal["ok", "caution", "blind"]
 
 LEVELS: tuple[Level, ...] = ("ok", "caution", "blind")
 BLIND_LOSS = 0.6
-EASING = 0.75  # to leave a level, the loss must fall to this share of the one that brings it on
+EASING = 0.75  # to leave a level, a measure must fall to this share of the one that brings it on
 RECOVERY_SECONDS, RECOVERY_FRAMES = 0.5, 3
-FROZEN_REPEATS = 2  # one repeat may be an encoder filling a gap, which earns only a caution
 MAX_AGE = 0.5  # seconds
+
+# These hide part of the view, whatever the detector makes of the rest. Their strengths add up.
+OBSTRUCTIONS = ("cover", "dirt", "corruption")
+CAUTION_HIDDEN, BLIND_HIDDEN = 0.25, 0.6
+CAUTION_COVER = 0.15  # sound frames hardly ever look covered, so less of that is enough
+MILD = 0.25  # a fault's strength
+HIGH_NOVELTY = 0.8
+# A plain white or black surface looks like each of these.
+LOOK_ALIKES = ("haze", "overexposure", "darkness", "motion_blur", "defocus")
+BLANK_CONTRAST = 30  # a view with less, and with no edges, is one colour under uneven light
+DARKEST, BRIGHTEST = 12, 253  # mean levels; no lit surface is beyond them
 
 
 class Verdict(NamedTuple):
@@ -23,56 +32,73 @@ class Verdict(NamedTuple):
     reason: str
 
 
+CLEAR, EMPTY = Verdict("ok", "clear view"), Verdict("ok", "empty view")
+UNFAMILIAR = Verdict("caution", "unfamiliar view")
 STALE = Verdict("blind", "stale camera")
+COVERED = Verdict("blind", CAUSES["cover"])
 
 
-def is_covered(forecast: Forecast) -> bool:
-    """Nothing has an edge, or all that varies is white noise."""
-    features = forecast.features
-    return features["strong_gradient"] < math.log1p(12) or (
-        features["power_1"] - features["power_5"] < 1.5
-    )
+def worst(*verdicts: Verdict | None) -> Verdict:
+    """Of equally bad ones, the first."""
+    return max(filter(None, verdicts), key=lambda verdict: LEVELS.index(verdict.level))
 
 
-class HealthMonitor:
-    def __init__(self, caution_loss: float) -> None:
-        self._limits = {"blind": max(BLIND_LOSS, caution_loss), "caution": caution_loss}
-        self.verdict = Verdict("ok", "clear view")
-        self._better: list[
-            Verdict
-        ] = []  # of the last frames, while they are better than the verdict
+def is_blank(features: Mapping[str, float]) -> bool:
+    return features["edge_length"] < 1e-4 and features["contrast"] < BLANK_CONTRAST
+
+
+def is_empty(features: Mapping[str, float]) -> bool:
+    """Whether the view is of a bare surface, through a sound camera."""
+    faults = {name for name in CAUSES if features[name] > MILD}
+    if is_blank(features) and faults and faults <= set(LOOK_ALIKES):
+        return features["bare"] > (0.6 if "darkness" in faults else 0.35)
+    return features["bare"] > 0.5 and not faults
+
+
+def obstruction(features: Mapping[str, float], standing: Level) -> Verdict | None:
+    """What the frame says of the camera itself. `standing` is the verdict until now."""
+    if is_blank(features) and features["brightness"] < DARKEST:
+        return Verdict("blind", "lens covered, or too dark")
+    if is_blank(features) and features["brightness"] > BRIGHTEST:
+        return Verdict("blind", CAUSES["overexposure"])
+    hidden = sum(features[name] for name in OBSTRUCTIONS)
+    level = _level(hidden, CAUTION_HIDDEN, BLIND_HIDDEN, standing)
+    if level == "ok":
+        level = _level(features["cover"], CAUTION_COVER, BLIND_HIDDEN, standing)
+    cause = CAUSES[max(OBSTRUCTIONS, key=features.__getitem__)]
+    return None if level == "ok" else Verdict(level, cause)
+
+
+def view_verdict(forecast: Forecast, max_loss: float, standing: Level, ranges: bool) -> Verdict:
+    """What the forecast says. With `ranges`, a feature beyond its own makes a view unfamiliar."""
+    level = _level(forecast.loss, max_loss, max(BLIND_LOSS, max_loss), standing)
+    if level != "ok":
+        return Verdict(level, forecast.cause or "poor view")
+    if ranges and (beyond := [n for n in forecast.outside if n not in HARMLESS_FEATURES]):
+        return Verdict("caution", f"{beyond[0]} is outside the forecaster's range")
+    return CLEAR if _level(forecast.novelty, HIGH_NOVELTY, 1, standing) == "ok" else UNFAMILIAR
+
+
+def speed_verdict(forecast: Forecast) -> Verdict | None:
+    beyond = [name for name in forecast.outside if name in MOTION_FEATURES]
+    return Verdict("caution", f"{beyond[0]} is outside the forecaster's range") if beyond else None
+
+
+def _level(value: float, caution: float, blind: float, standing: Level) -> Level:
+    if value > blind * (EASING if standing == "blind" else 1):
+        return "blind"
+    return "caution" if value > caution * (1 if standing == "ok" else EASING) else "ok"
+
+
+class Debouncer:
+    """Holds a bad verdict until the frames have been better for RECOVERY_SECONDS."""
+
+    def __init__(self) -> None:
+        self.verdict = CLEAR
+        self._better: list[Verdict] = []  # the last frames', while they are better than `verdict`
         self._better_since = 0.0
-        self._rows: list[Pixels] = []  # of two frames, since a stuck driver may swap two buffers
-        self._repeats = 0
 
-    def camera_fault(self, rgb: Pixels, forecast: Forecast) -> Verdict | None:
-        """A real sensor's noise changes every frame, however still the scene is."""
-        rows = rgb[:: -(-len(rgb) // 240)]
-        same = any(np.array_equal(rows, before) for before in self._rows)
-        self._rows = [*self._rows[-1:], rows.copy()]
-        self._repeats = self._repeats + 1 if same else 0
-        if is_covered(forecast):
-            dark = forecast.features["highlights"] < 30
-            return Verdict(
-                "blind",
-                "camera covered, or too dark" if dark else "camera covered, or a blank view",
-            )
-        if same:
-            return Verdict(
-                "blind" if self._repeats >= FROZEN_REPEATS else "caution", "frozen camera"
-            )
-        return None
-
-    def of_view(self, forecast: Forecast) -> Verdict:
-        for level in LEVELS[:0:-1]:
-            held = LEVELS.index(self.verdict.level) >= LEVELS.index(level)
-            if forecast.loss > self._limits[level] * (EASING if held else 1):
-                return Verdict(level, forecast.cause or "poor view")
-        if forecast.outside:
-            return Verdict("caution", f"{forecast.outside[0]} is outside the forecaster's range")
-        return Verdict("ok", "clear view")
-
-    def debounce(self, now: Verdict, time: float) -> Verdict:
+    def update(self, now: Verdict, time: float) -> Verdict:
         """The verdict to give, when the frame by itself deserves `now`."""
         if LEVELS.index(now.level) >= LEVELS.index(self.verdict.level):
             self.verdict, self._better = now, []
@@ -82,7 +108,6 @@ class HealthMonitor:
         self._better = [*self._better[-RECOVERY_FRAMES:], now]
         waited = time - self._better_since >= RECOVERY_SECONDS - 1e-6
         if waited and len(self._better) >= RECOVERY_FRAMES:
-            self.verdict = max(self._better, key=lambda each: LEVELS.index(each.level))
-            self._better = []
+            self.verdict, self._better = worst(*self._better), []
             return self.verdict
         return Verdict(self.verdict.level, f"recovering from: {self.verdict.reason}")

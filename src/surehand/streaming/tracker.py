@@ -1,172 +1,35 @@
-"""Following parts from frame to frame, and fusing what the frames say about each.
-
-Class and pixel probabilities are the means of Dirichlet and Beta posteriors. Each frame adds its
-own probabilities as a fractional count, which is its weight. Counts fade with time and are capped,
-because frames of one scene repeat each other's errors.
-
-Evidence stays on the small grid of the model's masks, and is scaled to the frame only for output.
-"""
+"""Following parts from frame to frame, and fusing what the frames say about each."""
 
 import itertools
-import math
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import partial
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from surehand.merging.clustering import Merged
-from surehand.merging.merged_part import MergedPart
-from surehand.streaming.camera_motion import STILL, SmallView, likeness, motion_between
+from surehand.streaming.camera_motion import NO_FLOW, STILL, SmallView, correlation, flow_between
+from surehand.streaming.movement import MovementDetector, Sighting
+from surehand.streaming.tracks import Track, TrackState
 from surehand.structures.boxes import box_ious
-from surehand.structures.observations import Observations, PartMaps, PartRecord
+from surehand.structures.observations import Observations, PartRecord
 from surehand.utils.arrays import Floats, Pixels
-
-MEMORY = 2.0  # seconds in which a count falls to a third
-MAX_COUNT = 3.0  # perfect frames
-MAX_PRESENCE = 0.97
 
 MIN_IOU = 0.2  # of a track's expected mask and a part's, for them to be the same
 # In a good frame, the past is void below the first IoU, and trusted above the second.
 MOVED_IOU, STAYED_IOU = 0.65, 0.85
 LONGEST_ABSENCE = 2.0  # seconds that a track is kept without being found
 MAX_TRACKS = 200
+LIKELY = 0.2  # the presence above which a track is worth looking for
 # While a part is there, its place correlates more than this, in the worst frame and in the best.
 ALIKE = 0.58, 0.8
+HELD_SECONDS = 0.5  # for which a part stays held, since a hand may be missed in a frame
 
 
-@dataclass(frozen=True, eq=False)
-class TrackState:
-    layers: Floats  # (3, h, w) probability, epistemic variance and votes
-    placing: Floats  # (3, 3) from a cell's (column, row) to the frame's pixels
-    box: Floats
-    class_probs: Floats
-    class_spread: Floats
-    support: float
-    count: float
-
-    @classmethod
-    def of(cls, part: MergedPart, quality: float) -> "TrackState":
-        """A part counts for less in a poor frame, and when its mask or its class is unsure."""
-        mean, (x1, y1, x2, y2) = part.mean, part.members.windows[0].tolist()
-        across, down = (x2 - x1) / mean.shape[1], (y2 - y1) / mean.shape[0]
-        placing = [[across, 0, x1 + across / 2 - 0.5], [0, down, y1 + down / 2 - 0.5], [0, 0, 1]]
-        crispness = cv2.norm(mean, cv2.NORM_L2SQR) / max(cv2.norm(mean, cv2.NORM_L1), 1e-6)
-        return cls(
-            np.array([mean, part.variance(), part.cell_votes()]),
-            np.array(placing),
-            part.box(),
-            part.class_probs,
-            part.class_spread(),
-            part.support,
-            max(quality**2 * crispness**4 * part.score, 1e-3),
-        )
-
-    @cached_property
-    def area(self) -> float:
-        """Of its mask, in pixels."""
-        (a, b, _), (c, d, _), _ = self.placing.tolist()
-        return int(np.count_nonzero(self.layers[0] > 0.5)) * abs(a * d - b * c)
-
-    def moved(self, motion: Floats, fading: float) -> "TrackState":
-        """After the view has moved. The box only shifts and zooms: turning would make it grow."""
-        (a, b, x), (c, d, y), _ = motion.tolist()
-        x1, y1, x2, y2 = self.box.tolist()
-        u, v, half = (x1 + x2) / 2, (y1 + y2) / 2, math.hypot(a, b) / 2
-        x, y, u, v = a * u + b * v + x, c * u + d * v + y, (x2 - x1) * half, (y2 - y1) * half
-        box = np.array([x - u, y - v, x + u, y + v])
-        return replace(self, placing=motion @ self.placing, box=box, count=self.count * fading)
-
-    def on(
-        self, placing: Floats, shape: tuple[int, ...], layer: int = 0, how: int = cv2.INTER_LINEAR
-    ) -> Any:
-        """A layer, read on another grid."""
-        to_own = (cv2.invertAffineTransform(self.placing[:2]) @ placing)[:2]
-        return cv2.warpAffine(
-            self.layers[layer], to_own, shape[::-1], flags=how | cv2.WARP_INVERSE_MAP
-        )
-
-    def iou(self, other: "TrackState") -> float:
-        both = (other.on(self.placing, self.layers.shape[1:]) > 0.5) & (self.layers[0] > 0.5)
-        shared = int(np.count_nonzero(both)) * float(self.placing[0, 0] * self.placing[1, 1])
-        return shared / max(self.area + other.area - shared, 1e-6)
-
-    def update(self, prior: "TrackState", trust: float) -> "TrackState":
-        """The posterior. `trust`, in 0..1, scales the prior's count.
-
-        Epistemic variance is that of all samples pooled. It keeps what each frame has by itself,
-        and gains their disagreement, so staring cannot drive it to zero.
-        """
-        total = self.count + trust * prior.count
-        # A poor frame's window may cut the part off, so the prior then keeps its own.
-        keeps = self.count < min(0.3, total / 3)
-        main, other, share = (
-            (prior, self, self.count / total) if keeps else (self, prior, 1 - self.count / total)
-        )
-        shape = main.layers.shape[1:]
-        # Cubic, because linear reading would blur a thin part a little more with every frame.
-        probability = other.on(main.placing, shape, 0, cv2.INTER_CUBIC)
-        steps = (
-            np.array([probability, *(other.on(main.placing, shape, n) for n in (1, 2))])
-            - main.layers
-        )
-        layers = main.layers + np.float32(share) * steps
-        layers[1] += np.float32(share * (1 - share)) * steps[0] * steps[0]
-        np.clip(layers[0], 0, 1, out=layers[0])
-        step = other.class_probs - main.class_probs
-        return TrackState(
-            layers,
-            main.placing,
-            main.box + share * (other.box - main.box),
-            main.class_probs + share * step,
-            np.asarray(
-                np.linalg.qr(
-                    np.vstack(
-                        [
-                            (1 - share) ** 0.5 * main.class_spread,
-                            (share - share**2) ** 0.5 * step,
-                            share**0.5 * other.class_spread,
-                        ]
-                    ),
-                    mode="r",
-                )
-            ),
-            main.support + share * (other.support - main.support),
-            min(total, MAX_COUNT),
-        )
-
-    def maps(self, image_size: tuple[int, int]) -> PartMaps:
-        """At the frame's scale. What has left the frame is cut off."""
-        height, width = self.layers.shape[1:]
-        corners = [(x, y, 1) for x in (0, width - 1) for y in (0, height - 1)]
-        xs, ys, _ = (self.placing @ np.array(corners).T).tolist()
-        left, top = (
-            min(max(math.ceil(min(at)), 0), side - 1)
-            for at, side in ((xs, image_size[1]), (ys, image_size[0]))
-        )
-        right, bottom = min(max(xs), image_size[1] - 1), min(max(ys), image_size[0] - 1)
-        shape = max(int(bottom) + 1 - top, 1), max(int(right) + 1 - left, 1)
-        window = np.array([[1.0, 0, left], [0, 1, top], [0, 0, 1]])
-        return PartMaps.of(left, top, *(self.on(window, shape, layer) for layer in range(3)))
-
-
-@dataclass(eq=False)
-class Track:
-    number: int
-    evidence: TrackState  # as it lay in `view`
-    view: SmallView  # the last frame in which it was found
-    found_at: float  # seconds
-    presence: float  # the chance that it is still there
-    motion: Floats  # (3, 3) of the view since then
-
-    def expected(self, time: float) -> TrackState:
-        return self.evidence.moved(self.motion, math.exp((self.found_at - time) / MEMORY))
-
-    def weigh(self, ratio: float) -> None:
-        """Bayes' rule. `ratio` says how much likelier this frame is with the part than without."""
-        odds = ratio * self.presence / (1 - self.presence)
-        self.presence = min(odds / (1 + odds), MAX_PRESENCE)
+class Shown(NamedTuple):
+    state: TrackState
+    track: Track
+    source: int | None
 
 
 @dataclass(frozen=True)
@@ -174,6 +37,7 @@ class Fused:
     parts: Observations
     tracks: list[int]  # each part's id
     sources: list[int | None]  # each part's index in the frame's own result; None if remembered
+    moving: list[bool]
 
 
 class Fusion:
@@ -184,16 +48,38 @@ class Fusion:
     def reset(self) -> None:
         self._tracks: list[Track] = []
         self._view: SmallView | None = None
+        self._time, self._flow, self._movement = 0.0, NO_FLOW, MovementDetector()
+        self._priors: dict[Track, TrackState] = {}
 
-    def update(self, rgb: Pixels, time: float, seen: Merged, quality: float) -> Fused:
-        """`quality`, in 0..1, is the chance that a part which is in the frame gets found."""
-        view = SmallView(rgb)
-        self._follow(view, time)
-        priors = {track: track.expected(time) for track in self._tracks}
+    def follow(self, rgb: Pixels, time: float) -> Floats:
+        """Moves the tracks into a new frame, and gives their expected boxes (N, 4)."""
+        view, before = SmallView(rgb), self._view
+        if before and (time < self._time or view.size != before.size):
+            self.reset()
+        recent = (track for track in self._tracks if time - track.found_at <= LONGEST_ABSENCE)
+        self._tracks = sorted(recent, key=lambda track: -track.found_at)[:MAX_TRACKS]
+        self._flow = flow_between(before, view) if before and self._tracks else NO_FLOW
+        self._view, self._time = view, time
+        if self._flow is not NO_FLOW:
+            for track in self._tracks:
+                track.motion = self._flow.motion @ track.motion
+        self._priors = {track: track.expected(time) for track in self._tracks}
+        return np.reshape([p.box for t, p in self._priors.items() if t.presence > LIKELY], (-1, 4))
+
+    def update(self, seen: Merged, quality: float, travels: bool | None = None) -> Fused:
+        """Adds what was found in the frame that `follow` was last given.
+
+        Args:
+            seen: The frame's parts.
+            quality: The chance that a part which is in the frame gets found.
+            travels: Whether the camera moves, if that is known.
+        """
+        view, time, priors = self._view, self._time, self._priors
+        assert view is not None
         found = [TrackState.of(part, quality) for part in seen.parts]
         pairs = _pairs(priors, found)
 
-        shown: list[tuple[TrackState, int, int | None]] = []
+        shown: list[Shown] = []
         for part, evidence in enumerate(found):
             if part in pairs:
                 track, iou = pairs[part]
@@ -208,24 +94,24 @@ class Fusion:
                 presence = 0.7 * quality * seen.parts[part].score  # one frame may be mistaken
                 track = Track(next(self._numbers), evidence, view, time, presence, STILL)
                 self._tracks.append(track)
-            shown.append((track.evidence, track.number, part))
+            track.held_at = time if seen.parts[part].held else track.held_at
+            shown.append(Shown(track.evidence, track, part))
+        objects, sightings = seen.objects.tolist(), {}
+        members = zip(objects, (each.track.number for each in shown), strict=True)
+        lowest = dict(sorted(members, reverse=True))
+        for (_, track, _), evidence, whole in zip(shown, found, objects, strict=True):
+            track.object_id = lowest[whole]
+            sightings[track.number] = Sighting(evidence.box, whole, partial(evidence.place, view))
         for track, prior in priors.items():
             # A miss says little if the place looks as it did, and less still in a poor frame.
             # If it looks otherwise, the part is gone or hidden.
-            alike = _likeness(track, prior, view) > np.interp(quality, (0, 1), ALIKE)
+            likeness = correlation(track.view, view, track.motion, prior.place(view))
+            alike = likeness > np.interp(quality, (0, 1), ALIKE)
             track.weigh(max(1 - quality, 0.35) ** 0.25 if alike else 0.01)
             if track.presence > 0.5:
-                shown.append((_remembered(prior, track.presence), track.number, None))
-        return _fused(shown, seen)
-
-    def _follow(self, view: SmallView, time: float) -> None:
-        recent = (track for track in self._tracks if time - track.found_at <= LONGEST_ABSENCE)
-        self._tracks = sorted(recent, key=lambda track: -track.found_at)[:MAX_TRACKS]
-        motion = motion_between(self._view, view) if self._view and self._tracks else None
-        self._view = view
-        if motion is not None:
-            for track in self._tracks:
-                track.motion = motion @ track.motion
+                shown.append(Shown(_remembered(prior, track.presence), track, None))
+        moving = self._movement.update(view, time, self._flow, sightings, travels)
+        return _fused(shown, seen, time, moving)
 
 
 def _pairs(
@@ -250,34 +136,29 @@ def _pairs(
     return pairs
 
 
-def _likeness(track: Track, prior: TrackState, view: SmallView) -> float:
-    """Over its mask, with a margin that holds the part's edges."""
-    mask = prior.on(np.linalg.inv(view.shrinking), view.pixels.shape) > 0.5
-    place = cv2.dilate(mask.view(np.uint8), np.ones((5, 5), np.uint8)) > 0
-    return likeness(track.view, view, track.motion, place) if place.any() else 0
-
-
 def _remembered(prior: TrackState, presence: float) -> TrackState:
     """With the chance that it has gone given to the background class."""
     class_probs = presence * prior.class_probs
     class_probs[0] += 1 - presence
-    return replace(prior, class_probs=class_probs, class_spread=presence**0.5 * prior.class_spread)
+    spread, score = presence**0.5 * prior.class_spread, presence * prior.score
+    return replace(prior, class_probs=class_probs, class_spread=spread, score=score)
 
 
-def _fused(shown: list[tuple[TrackState, int, int | None]], seen: Merged) -> Fused:
-    rows: list[PartRecord] = []
-    numbers, sources = [], []
-    for part, number, source in sorted(shown, key=lambda each: -each[0].class_probs[1:].max()):
-        maps, box = (
-            part.maps(seen.image_size),
-            np.minimum(np.maximum(part.box, 0), seen.image_size[::-1] * 2),
-        )
-        if source is not None or maps.area:
-            score = float(part.class_probs[1:].max())
-            sampled = box, part.class_probs, part.class_spread, part.support, maps
-            rows.append(PartRecord(*sampled, score, 0, len(rows), False))
-            numbers.append(number)
-            sources.append(source)
-    return Fused(
-        Observations.of(seen.class_names, seen.image_size, seen.samples, rows), numbers, sources
+def _fused(shown: list[Shown], seen: Merged, time: float, moving: set[int]) -> Fused:
+    """People and unsettled places are this frame's own, and so is a rise in novelty."""
+    records, numbers, sources = [], [], []
+    for state, track, source in sorted(shown, key=lambda each: -each.state.score):
+        maps = state.maps(seen.image_size)
+        if source is None and not maps.area:
+            continue
+        box = np.minimum(np.maximum(state.box, 0), seen.image_size[::-1] * 2)
+        novelty = max(state.novelty, 0 if source is None else seen.parts[source].novelty)
+        held = time - track.held_at < HELD_SECONDS
+        sampled = box, state.class_probs, state.class_spread, state.support, maps
+        records.append(PartRecord(*sampled, state.score, novelty, track.object_id, held))
+        numbers.append(track.number)
+        sources.append(source)
+    parts = Observations.of(
+        seen.class_names, seen.image_size, seen.samples, records, seen.person, seen.unsettled
     )
+    return Fused(parts, numbers, sources, [number in moving for number in numbers])

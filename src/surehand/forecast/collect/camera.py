@@ -7,15 +7,17 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from surehand.forecast.collect.patterns import white_noise
 from surehand.utils.arrays import Floats, Pixels
 
 GAMMA = 2.2
 FOCAL_LENGTH = 0.87  # in longer sides of the frame: a 60 degree view
 SHORTEST_EXPOSURE, LONGEST_EXPOSURE = 1 / 250, 1 / 25  # seconds
 READ_NOISE = 3.0  # electrons
-ZOOM_STEPS = 7
+ZOOM_DOUBLINGS = 3  # a zoom is the mean of 2 ** this many copies
 
 _LINEAR = ((np.arange(256) / 255) ** GAMMA).astype(np.float32)
+_ENCODED = (255 * np.linspace(0, 1, 2**16) ** (1 / GAMMA)).round().astype(np.uint8)
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,19 @@ class Conditions:
     haze: float = 0.0  # share of the scene's light that the air replaces with its own
     glare: float = 0.0  # peak of a lamp's flare, where white is 1
 
+    @property
+    def streak(self) -> tuple[float, float]:
+        """How far the view slides during the exposure: x and y, in longer sides of the frame."""
+        across = self.velocity / self.depth * self.sideways  # rad/s
+        x = across * math.cos(self.direction) + self.angular_velocity
+        y = across * math.sin(self.direction)
+        return FOCAL_LENGTH * self.exposure * x, FOCAL_LENGTH * self.exposure * y
+
+    @property
+    def zoom(self) -> float:
+        """The share by which the view grows during the exposure."""
+        return min(self.velocity * self.exposure / self.depth * math.sqrt(1 - self.sideways**2), 1)
+
 
 def auto_exposure(light: float, longest: float, most_gain: float) -> tuple[float, float]:
     """Exposure and gain: as light falls, a camera first exposes longer, and then amplifies."""
@@ -44,19 +59,22 @@ def auto_exposure(light: float, longest: float, most_gain: float) -> tuple[float
 
 def photograph(scene: Pixels, conditions: Conditions, rng: np.random.Generator) -> Pixels:
     """The frame that a camera would give of a clean RGB `scene`."""
-    radiance = _moved(_LINEAR[scene], conditions)
+    radiance = _moved(np.asarray(cv2.LUT(scene, _LINEAR), np.float32), conditions)
     if conditions.defocus:
         sigma = conditions.defocus * max(scene.shape)
         radiance = np.asarray(cv2.GaussianBlur(radiance, (0, 0), sigma), np.float32)
-    radiance += conditions.haze * (0.8 - radiance)
+    if conditions.haze:
+        radiance += conditions.haze * (0.8 - radiance)
     if conditions.glare:
         radiance += conditions.glare * _flare(scene.shape[:2], rng)[..., None]
     white = conditions.full_well * conditions.light * conditions.exposure / SHORTEST_EXPOSURE
-    electrons = white * radiance.clip(0)
+    electrons = np.multiply(radiance, np.float32(white), out=radiance)
     # Photon counts are Poisson. With read noise added, a Gaussian of that variance is close.
-    electrons += np.sqrt(electrons + READ_NOISE**2) * rng.standard_normal(scene.shape, np.float32)
-    signal = (electrons * (conditions.gain / conditions.full_well)).clip(0, 1)
-    return cv2.convertScaleAbs(cv2.pow(signal, 1 / GAMMA), alpha=255)
+    noise = white_noise(scene.shape, rng)
+    noise *= np.sqrt(abs(electrons) + READ_NOISE**2)
+    scale = (len(_ENCODED) - 1) * conditions.gain / conditions.full_well
+    signal = cv2.addWeighted(electrons, scale, noise, scale, 0, dtype=cv2.CV_16U)  # it saturates
+    return _ENCODED.take(np.asarray(signal, np.uint16))
 
 
 def cluttered(
@@ -82,25 +100,17 @@ def cluttered(
 def _moved(radiance: Floats, conditions: Conditions) -> Floats:
     """The mean over the exposure. Travel across the view streaks it, and travel along it zooms."""
     height, width = radiance.shape[:2]
-    travel = conditions.velocity * conditions.exposure / conditions.depth  # radians
-    across = travel * conditions.sideways
-    shift = (FOCAL_LENGTH * max(height, width)) * np.array(
-        [
-            across * math.cos(conditions.direction)
-            + conditions.angular_velocity * conditions.exposure,
-            across * math.sin(conditions.direction),
-        ]
-    )
+    shift = max(height, width) * np.array(conditions.streak)
     if abs(shift).max() > 0.3:
         radiance = np.asarray(cv2.filter2D(radiance, -1, _streak(shift)), np.float32)
-    zoom = min(travel * math.sqrt(1 - conditions.sideways**2), 1)
-    if zoom * max(height, width) < 1:
+    if conditions.zoom * max(height, width) < 1:
         return radiance
-    total = np.zeros_like(radiance)
-    for scale in 1 + zoom * np.linspace(-0.5, 0.5, ZOOM_STEPS):
-        placing = cv2.getRotationMatrix2D((width / 2, height / 2), 0, scale)
-        total += cv2.warpAffine(radiance, placing, (width, height), borderMode=cv2.BORDER_REFLECT)
-    return total / ZOOM_STEPS
+    for doubling in range(1, ZOOM_DOUBLINGS + 1):
+        # The steps alternate between out and in, so that the mean stays near the scene's own size.
+        scale = 1 + conditions.zoom * (-0.5) ** doubling
+        affine = cv2.getRotationMatrix2D((width / 2, height / 2), 0, scale)
+        radiance += cv2.warpAffine(radiance, affine, (width, height), borderMode=cv2.BORDER_REFLECT)
+    return radiance / 2**ZOOM_DOUBLINGS
 
 
 def _streak(shift: Floats) -> Floats:

@@ -15,7 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from surehand.errors import SurehandError, needs_extra
-from surehand.inference.config import CONFIG_FILE
+from surehand.forecast.collect.ultralytics_onnx import UltralyticsOnnx
+from surehand.inference.config import CONFIG_FILE, HUB_ID
+from surehand.inference.config import FORMAT as MODEL_FORMAT
 from surehand.inference.segmenter import Segmenter
 from surehand.loading import load
 from surehand.structures.boxes import box_ious
@@ -85,24 +87,48 @@ def kept_score(found: Sequence[Found], expected: Sequence[Found]) -> float:
 def open_detector(
     source: DetectorSource = None, target: str | None = None, weights: Path | None = None
 ) -> Detector:
-    """From a model or its folder, "ssdlite", a Hub id, a callable, or "module:function"."""
+    """From a model, a folder, a Hub id, an ONNX file, "ssdlite", a callable or its name."""
     if weights and source != "ssdlite":
-        raise SurehandError("--weights goes with --detector ssdlite.")
+        raise SurehandError("`weights` goes only with the detector ssdlite.")
     if callable(source):
         return _of_function(source, target)
-    if source is None or isinstance(source, Segmenter):
-        return _of_segmenter(source or load(), target)
+    if source is None or isinstance(source, Segmenter) or source == "bundled":
+        return _of_segmenter(source if isinstance(source, Segmenter) else load(), target)
     name, path = os.fspath(source), Path(source)
     if (path / CONFIG_FILE).is_file():
         return _of_segmenter(load(path), target)
     if name.rpartition(":")[2].isidentifier() and ":" in name:
         return _of_function(_imported(name), target)
+    if path.suffix.lower() == ".onnx":
+        exported = UltralyticsOnnx(path)
+        return Detector(f"onnx:{digest([path])}", exported, exported.class_names, target)
+    if path.is_file():
+        raise SurehandError(
+            f"{path} is a file, but not an ONNX one. Export it with `yolo export format=onnx`, or "
+            "give a model's folder, a Hub id or file.py:function."
+        )
+    if isinstance(source, str) and _is_surehand_on_hub(source):
+        return _of_segmenter(load(source), target)
     with needs_extra(f"The detector {name}"):
         from surehand.network.detectors import hub_detector, ssdlite_detector
 
         function, classes = ssdlite_detector(weights) if name == "ssdlite" else hub_detector(name)
     files = [weights] if weights else files_under(path)
     return Detector(f"{path.name}:{digest(files)}" if files else name, function, classes, target)
+
+
+def _is_surehand_on_hub(name: str) -> bool:
+    """Whether it names a Hub repository with a surehand model, and not another kind."""
+    hub_id = HUB_ID.fullmatch(name)
+    if hub_id is None or Path(hub_id["owner"]).exists():
+        return False
+    from huggingface_hub import hf_hub_download  # slow to import
+
+    try:
+        config = hf_hub_download(hub_id["id"], CONFIG_FILE, revision=hub_id["revision"])
+    except Exception:  # if the Hub itself is at fault, the next loader says so
+        return False
+    return MODEL_FORMAT.output.marks(Path(config))
 
 
 def _of_function(function: Callable[[Pixels], Any], target: str | None) -> Detector:
@@ -127,7 +153,7 @@ def _imported(name: str) -> Callable[[Pixels], Any]:
     try:
         names = runpy.run_path(home) if home.endswith(".py") else vars(import_module(home))
     except (ImportError, OSError, SyntaxError) as error:
-        raise SurehandError(f"Could not import {home} ({error}). Check --detector.") from error
+        raise SurehandError(f"Could not import {home} ({error}). Check `detector`.") from error
     if not callable(names.get(attribute)):
-        raise SurehandError(f"{home} has no function {attribute}. Check --detector.")
+        raise SurehandError(f"{home} has no function {attribute}. Check `detector`.")
     return names[attribute]

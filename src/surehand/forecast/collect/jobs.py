@@ -13,8 +13,12 @@ from surehand.errors import SurehandError
 from surehand.forecast.features import frame_features
 from surehand.utils.arrays import Pixels
 from surehand.utils.files import write_csv
+from surehand.utils.outputs import Kind, check_output, table
 
 log = logging.getLogger(__name__)
+
+TABLE = table("detector", "edge_length", "confidence")
+JOURNAL = Kind("unfinished table", rb'\{"detector": ')
 
 Cells = dict[str, Any]  # one frame's cells, by column
 
@@ -29,18 +33,22 @@ class Job:
 
 
 def table_row(cells: Cells, frame: Pixels, confidence: float) -> Cells:
-    measured = frame_features(frame) | {"confidence": confidence}
+    measured = frame_features(frame, texture=False) | {"confidence": confidence}
     return cells | {name: float(f"{value:.6g}") for name, value in measured.items()}
 
 
-def check_table_path(out: Path, overwrite: bool) -> None:
-    if out.is_dir() or (out.exists() and not overwrite):
-        raise SurehandError(f"{out} exists. Choose another --out, or add --overwrite.")
+def check_table_path(out: Path, inputs: Sequence[Path], overwrite: bool) -> None:
+    check_output(out, TABLE, inputs, overwrite)
+    check_output(_journal_of(out), JOURNAL, inputs)
+
+
+def _journal_of(out: Path) -> Path:
+    return out.with_name(f"{out.name}.partial")
 
 
 def run_jobs(jobs: Sequence[Job], out: Path, settings: Mapping[str, Any], overwrite: bool) -> int:
     """Writes the table, and gives its row count. Finished jobs wait in `OUT.partial` till then."""
-    journal = out.with_name(f"{out.name}.partial")
+    journal = _journal_of(out)
     done = _resumed(journal, {**settings, "sources": [job.name for job in jobs]}, overwrite)
     waiting = [job for job in jobs if job.name not in done]
     total = sum(job.frames for job in jobs)
@@ -61,7 +69,7 @@ def run_jobs(jobs: Sequence[Job], out: Path, settings: Mapping[str, Any], overwr
     if not rows:
         journal.unlink()
         raise SurehandError(
-            "The detector found nothing in any photo. Check --detector and --target."
+            "The detector found nothing in any photo. Check `detector` and `target`."
         )
     if empty := sum(not done[job.name] for job in jobs):
         log.warning("Left out %d of %d photos, which gave no detection.", empty, len(jobs))
@@ -81,7 +89,7 @@ def _resumed(journal: Path, settings: dict[str, Any], overwrite: bool) -> dict[s
     if lines and not overwrite:
         raise SurehandError(
             f"{journal} holds an unfinished run with other sources or options. Repeat that "
-            "command to finish it, choose another --out, or add --overwrite."
+            "command to finish it, write somewhere else, or add `overwrite`."
         )
     journal.parent.mkdir(parents=True, exist_ok=True)
     journal.write_text(header, "utf-8")

@@ -13,14 +13,27 @@ from surehand.forecast.collect.recordings import Wheel, bag_job, is_trial_log, l
 from surehand.forecast.collect.simulation import Simulation
 from surehand.sources.bags import Topics, is_bag
 from surehand.utils.files import files_under
-from surehand.utils.images import image_size, images_under
+from surehand.utils.images import image_size, photos_under
 
 Place = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
 class CollectOptions:
-    """The options of `surehand forecast collect`."""
+    """How `collect_table` makes its frames.
+
+    Attributes:
+        target: The class that matters. By default, any does.
+        weights: Your own weights for the detector "ssdlite".
+        track: Simulates approaches to a sign, in place of degrading each photo.
+        scenes: How many sets of three frames to make: 8 for each photo, or 24 for the track.
+        backgrounds: A folder of photos for clutter. By default, the other photos serve.
+        max_speed: The highest simulated speed, in m/s.
+        seed: The same seed gives the same table.
+        wheel: Turns a log's encoder pulses into speed.
+        controls: The bags that are control trials.
+        topics: Which of a bag's topics to read.
+    """
 
     target: str | None = None
     weights: Path | None = None
@@ -30,7 +43,7 @@ class CollectOptions:
     max_speed: float = 2.0
     seed: int = 0
     wheel: Wheel | None = None
-    controls: Sequence[Path] = ()  # bags
+    controls: Sequence[Path] = ()
     topics: Topics = field(default_factory=Topics)
 
 
@@ -41,15 +54,27 @@ def collect_table(
     options: CollectOptions | None = None,
     overwrite: bool = False,
 ) -> int:
-    """Writes a table for `fit_forecaster`, and gives its row count. A stopped run goes on."""
+    """Runs a detector on degraded photos or recorded trials, and writes a table to fit on.
+
+    Args:
+        sources: Clean photos or their folders, trial logs with their frames, or ROS bags.
+        out: The CSV file to write. After a stop, the same call goes on from `OUT.partial`.
+        detector: A surehand model, its folder or Hub id; an ONNX file from Ultralytics; a Hugging
+            Face detector; "ssdlite"; or a function of an RGB array. By default, the bundled model.
+        options: How the frames are made.
+        overwrite: Replaces an earlier table. Inputs and other files are never replaced.
+
+    Returns:
+        The number of rows.
+    """
     options = options or CollectOptions()
     paths = [Path(sources)] if isinstance(sources, str | os.PathLike) else list(map(Path, sources))
-    check_table_path(Path(out), overwrite)
     bags, logs, photos = _sorted([*options.controls, *paths])
+    check_table_path(Path(out), [*bags, *logs, *photos], overwrite)
     if photos and (bags or logs):
         raise SurehandError(f"{photos[0]} is a photo, among recorded trials. Collect them apart.")
     if bags and not (options.controls or logs):
-        raise SurehandError("No bag is a control trial. Name one or more with --control BAG.")
+        raise SurehandError("No bag is a control trial. Name one or more in `controls`.")
     opened = open_detector(detector, options.target, options.weights)
     jobs: list[Job] = [job for log in logs for job in log_jobs(log, opened, options.wheel)]
     jobs += [bag_job(bag, bag in options.controls, opened, options.topics) for bag in bags]
@@ -77,7 +102,7 @@ def _sorted(paths: Sequence[Path]) -> tuple[list[Path], list[Path], list[Path]]:
             logs.append(path)
         elif found := [table for table in tables if is_trial_log(table)]:
             logs += found
-        elif images := images_under(path) if path.is_dir() else [path]:
+        elif images := photos_under(path) if path.is_dir() else [path]:
             photos += images
         else:
             raise SurehandError(f"{path} has no photos, trial log or bag. Check the path.")

@@ -27,7 +27,14 @@ LOG_SYNONYMS |= {"dt": "interval", "encoder_pulses": "pulses", "timestamp": "tim
 
 @dataclass(frozen=True)
 class Wheel:
-    diameter: float  # metres
+    """A wheel with an encoder, which turns a trial log's pulses into speed.
+
+    Attributes:
+        diameter: In metres.
+        pulses_per_revolution: What the encoder counts in one turn.
+    """
+
+    diameter: float
     pulses_per_revolution: float
 
 
@@ -101,7 +108,7 @@ def _velocities(sheet: Sheet, by_trial: dict[str, list[int]], wheel: Wheel | Non
         return sheet.numbers("velocity", optional=True)
     if wheel is None:
         raise SurehandError(
-            f"{sheet.path} has encoder pulses. Add --wheel-diameter and --pulses-per-revolution."
+            f"{sheet.path} has encoder pulses. Give `wheel_diameter` and `pulses_per_revolution`."
         )
     clock = "time" if "time" in sheet.columns and "interval" not in sheet.columns else "interval"
     sheet.require("pulses", clock)
@@ -118,9 +125,11 @@ def _frame_files(sheet: Sheet, by_trial: dict[str, list[int]]) -> list[Path]:
     """Named in the log, or else the images of each trial's folder, by frame number or row."""
     home, files = sheet.path.parent, {}
     column = next((name for name in ("file", "frame") if name in sheet.columns), "")
+    folders = {each.name.casefold(): each for each in home.iterdir() if each.is_dir()}
     named = bool(column) and not all(cell.isdecimal() for cell in sheet.columns[column])
     for trial, own in by_trial.items():
-        folder = home / trial if (home / trial).is_dir() or len(by_trial) > 1 else home
+        absent = home / trial if len(by_trial) > 1 else home
+        folder = home / trial if (home / trial).is_dir() else folders.get(trial.casefold(), absent)
         if named:
             for row in own:
                 name = PureWindowsPath(sheet.columns[column][row]).as_posix()

@@ -14,11 +14,15 @@ from surehand.forecast.collect import camera
 from surehand.forecast.collect.camera import Conditions
 from surehand.forecast.collect.detectors import SURE, Detector, Found, kept_score
 from surehand.forecast.collect.jobs import Cells, Job, table_row
+from surehand.forecast.collect.patterns import bare_surface
+from surehand.forecast.collect.shots import SPEEDS, Shot, draw_lighting, draw_shots, draw_speeds
 from surehand.utils.arrays import Floats, Pixels
 from surehand.utils.images import read_image, resized
 
 PHOTO_SIDE = 640  # longer photos are scaled down to this
-SPEEDS = 3  # at which each scene is recorded
+# An empty bench is no fault. Its loss is what things on it would lose.
+BARE_SHARE = 0.04  # of scenes, which are taken again with nothing in view
+SOUND_BARE_SHARE = 0.25  # of scenes, which add an empty bench in good conditions
 CLUTTER_PHOTOS, MAX_PATCHES = 24, 30
 RECORDED = ("light", "exposure", "defocus", "haze", "glare")
 
@@ -40,7 +44,7 @@ class Simulation:
 
     def __post_init__(self) -> None:
         if not (1 <= self.scenes <= 1000 and 0 < self.max_speed <= 50 and self.seed >= 0):
-            raise SurehandError("--scenes takes 1 to 1000, --max-speed up to 50, --seed 0 or more.")
+            raise SurehandError("`scenes` takes 1 to 1000, `max_speed` up to 50, `seed` 0 or more.")
 
     def photo_jobs(self) -> list[Job]:
         """Each photo is the control of its own degraded copies."""
@@ -56,8 +60,8 @@ class Simulation:
         runs: list[tuple[str, int | None, Conditions, int]] = list(trials)
         for scene in range(self.scenes):
             rng = np.random.default_rng([self.seed, scene])
-            lit, patches = _lighting(rng), int(rng.integers(MAX_PATCHES + 1) * (scene % 3 > 0))
-            for step, speed in enumerate(self._speeds(rng)):
+            lit, patches = draw_lighting(rng), int(rng.integers(MAX_PATCHES + 1) * (scene % 3 > 0))
+            for step, speed in enumerate(draw_speeds(rng, self.max_speed)):
                 moving = replace(lit, velocity=max(speed, slowest.velocity), sideways=0.2)
                 runs.append((f"scene {scene + 1} speed {step + 1}", scene, moving, patches))
         return [
@@ -65,43 +69,52 @@ class Simulation:
             for number, run in enumerate(runs)
         ]
 
-    def _speeds(self, rng: np.random.Generator) -> list[float]:
-        """One from each third of the range. Robots often stand still, so the lowest is often 0."""
-        shares = (np.arange(SPEEDS) + rng.random(SPEEDS)) / SPEEDS
-        shares[0] *= rng.random() < 0.6
-        return (self.max_speed * shares**1.5).round(3).tolist()
-
     def _photo(self, number: int) -> Iterator[Cells]:
         path = self.photos[number]
         clean, group = _read(path), f"{number + 1} {path.name}"
         expected = [each for each in self.detector(clean) if each.score >= SURE]
         if not expected:
             return
-        cells = {
-            "trial": f"{group} clean",
-            "control": 1,
-            "group": group,
-            "scene": "",
-            "distance": 0,
-        }
-        yield table_row(cells | _cells(Conditions(), 0), clean, kept_score(expected, expected))
-        boxes = np.array([each.box for each in expected])
+
+        def row(
+            trial: str,
+            shot: Shot,
+            frame: Pixels,
+            confidence: float,
+            scene: str = "",
+            patches: int = 0,
+        ) -> Cells:
+            names = {"trial": f"{group} {trial}", "control": int(trial == "clean"), "group": group}
+            cells = names | {"scene": scene, "distance": 0} | _cells(shot.conditions, patches)
+            faults = " ".join(f"{name}={strength}" for name, strength in shot.faults.items())
+            return table_row(cells | {"simulated_faults": faults}, frame, confidence)
+
+        baseline, boxes = kept_score(expected, expected), np.array([e.box for e in expected])
+        sound = Shot(Conditions(exposure=0), {}, number)
+        yield row("clean", sound, clean, baseline)
         for scene in range(self.scenes):
             rng = np.random.default_rng([self.seed, number, scene])
-            conditions, speeds = _surroundings(rng), self._speeds(rng)
-            patches = int(rng.integers(1, MAX_PATCHES + 1) * (rng.random() < 0.2))
+            shots, swept = draw_shots(rng, self.max_speed)
+            patches = int(rng.integers(1, MAX_PATCHES + 1) * (rng.random() < 0.12))
             view = camera.cluttered(clean, boxes, patches, self._clutter, rng)
-            for step, speed in enumerate(speeds):
-                moving = replace(conditions, velocity=speed)
-                # The same seed at each speed keeps the lamp in its place.
-                frame = camera.photograph(view, moving, np.random.default_rng([number, scene]))
-                names = {
-                    "trial": f"{group} {scene + 1}.{step + 1}",
-                    "scene": scene + 1,
-                    "control": 0,
-                }
+            bare = (
+                bare_surface(clean.shape, rng)
+                if rng.random() < BARE_SHARE * (not patches)
+                else None
+            )
+            for step, shot in enumerate(shots):
+                trial, name = f"{scene + 1}.{step + 1}", str(scene + 1) * swept
+                frame = shot.take(view)
                 confidence = kept_score(self.detector(frame), expected)
-                yield table_row(cells | names | _cells(moving, patches), frame, confidence)
+                yield row(trial, shot, frame, confidence, name, patches)
+                if bare is not None:
+                    yield row(f"{trial} bare", shot, shot.take(bare), confidence)
+            if rng.random() < SOUND_BARE_SHARE:
+                speed = shots[rng.integers(SPEEDS)].conditions.velocity
+                shot = Shot(Conditions(exposure=0, velocity=speed), {}, shots[0].seed)
+                yield row(
+                    f"{scene + 1} bare", shot, shot.take(bare_surface(clean.shape, rng)), baseline
+                )
 
     def _approach(
         self, number: int, trial: str, scene: int | None, conditions: Conditions, patches: int
@@ -139,7 +152,7 @@ class Simulation:
             for each, _ in found
         ]
         if not any(size >= 1 for size in sizes):
-            raise SurehandError("The detector finds no sign in the photos. Check --target.")
+            raise SurehandError("The detector finds no sign in the photos. Check `target`.")
         best, rgb = found[int(np.argmax(sizes))]
         x1, y1, x2, y2 = np.round(best.box).astype(int).clip(0)
         return best.name, rgb[y1:y2, x1:x2]
@@ -152,27 +165,6 @@ def _read(path: Path) -> Pixels:
 
 def _some_of(paths: Sequence[Path]) -> list[Pixels]:
     return [_read(path) for path in paths[:: -(-len(paths) // CLUTTER_PHOTOS)]]
-
-
-def _lighting(rng: np.random.Generator) -> Conditions:
-    """Light from full down to 1/3000, with a camera whose limits vary."""
-    light = 10 ** min(rng.uniform(-3.5, 0.3), 0)
-    longest = camera.LONGEST_EXPOSURE / 2 ** rng.uniform(0, 2)
-    return Conditions(light, *camera.auto_exposure(light, longest, 2 ** rng.uniform(0, 6)))
-
-
-def _surroundings(rng: np.random.Generator) -> Conditions:
-    return replace(
-        _lighting(rng),
-        angular_velocity=round(rng.uniform(0, 2), 3) * (rng.random() < 0.35),
-        full_well=2000 * 2 ** rng.uniform(0, 5),
-        defocus=0.002 * 2 ** rng.uniform(0, 3.3) * (rng.random() < 0.12),
-        depth=2 ** rng.uniform(-1, 2),
-        sideways=math.sin(rng.uniform(0.1, math.pi / 2)),
-        direction=rng.uniform(0, math.pi),
-        haze=rng.uniform(0.3, 0.97) * (rng.random() < 0.2),
-        glare=2 ** rng.uniform(-1, 3) * (rng.random() < 0.2),
-    )
 
 
 def _cells(conditions: Conditions, patches: int) -> Cells:

@@ -4,17 +4,25 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import permutations
 from typing import Any
 
 import numpy as np
+from scipy.optimize import least_squares
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.isotonic import IsotonicRegression
 from sklearn.neural_network import MLPRegressor
 
-from surehand.forecast.features import FRAME_FEATURES, PAPER_FEATURES
-from surehand.forecast.forecaster import UNKNOWN_SPEED
-from surehand.forecast.regressors import ConformalIntervals, Forest, Perceptron, Regressor
+from surehand.forecast.features import FRAME_FEATURES, HARMLESS_FEATURES, PAPER_FEATURES
+from surehand.forecast.regressors import (
+    ConformalIntervals,
+    Forest,
+    Neighbours,
+    Perceptron,
+    Regressor,
+)
+from surehand.forecast.speed import BlurScaling
 from surehand.forecast.table import Rows
 from surehand.utils.arrays import Bools, Floats
 
@@ -22,6 +30,9 @@ COVERAGE = 0.9
 BAND_ROWS, MAX_BANDS = 120, 12
 MAX_LEAVES = 150  # in each of the extended trees, which bounds a forecaster's size and time
 MAX_PAIRS = 40_000
+MAX_NEIGHBOURS = 1000
+SPEED_MATTERS = 0.25  # the loss that speed adds in a view where it matters
+MILD_WEIGHT = 0.15  # of the other views in the speed model's fit
 
 
 @dataclass(frozen=True)
@@ -62,10 +73,10 @@ def learn(key: str, rows: Rows, names: Sequence[str], seed: int) -> tuple[Regres
     return replace(blank, forest=_forest(trees)), trees.feature_importances_
 
 
-def learn_speed_effect(rows: Rows, seed: int) -> Regressor | None:
-    """From a frame and its speed, how the loss changes at another speed. None without pairs.
+def learn_speed_effect(rows: Rows, forecasts: Floats, seed: int) -> BlurScaling | None:
+    """From pairs of rows that differ only in speed, and their held-out forecasts. None without any.
 
-    The trees are constrained never to fall along their last input, the proposed speed.
+    Views in which speed matters count for more, because advice that is too fast does more harm.
     """
     if "velocity" not in rows.features:
         return None
@@ -75,18 +86,36 @@ def learn_speed_effect(rows: Rows, seed: int) -> Regressor | None:
     swept = [rng.permutation(view)[:8] for view in views if np.ptp(speed[view]) > 0]
     if not swept:
         return None
-    pairs = [(taken, proposed) for view in swept for taken in view for proposed in view]
-    taken, proposed = rng.permutation(pairs)[:MAX_PAIRS].T
-    names = [name for name in FRAME_FEATURES if name in rows.features]
-    own = np.where(rng.random(len(taken)) < 0.25, UNKNOWN_SPEED, speed[taken])
-    features = np.column_stack([rows.matrix(names)[taken], own, speed[proposed]])
-    blank, inputs, target = _standardised(
-        [*names, "velocity", "proposed"], features, rows.loss[proposed] - rows.loss[taken]
-    )
-    trees = _extra_trees(30, len(taken)).set_params(
-        monotonic_cst=[0] * (len(names) + 1) + [1], max_features=0.7, random_state=seed, n_jobs=-1
-    )
-    return replace(blank, forest=_forest(trees.fit(inputs, target)))
+    pairs = [
+        (taken, proposed, matters)
+        for view in swept
+        for matters in [np.ptp(rows.loss[view]) > SPEED_MATTERS]
+        for taken, proposed in permutations(view, 2)
+    ]
+    taken, proposed, matters = rng.permutation(pairs)[:MAX_PAIRS].T
+    frames, highest = rows[taken].features, max(rows.loss.max(), 0)
+    weights = np.sqrt(np.where(matters, 1, MILD_WEIGHT))
+
+    def errors(logs: Floats) -> Floats:
+        answers = BlurScaling(np.exp(logs)).losses(
+            frames, forecasts[taken], speed[proposed], highest
+        )
+        return np.append(weights * (answers - rows.loss[proposed]), 0.05 * logs)  # a weak prior
+
+    return BlurScaling(np.exp(least_squares(errors, np.array([0, -1, -1])).x))
+
+
+def learn_neighbours(rows: Rows, seed: int) -> Neighbours:
+    """Frames of other photos or trials set how far a familiar frame may lie from those kept."""
+    names = [n for n in FRAME_FEATURES if n in rows.features and n not in HARMLESS_FEATURES]
+    features, rng = rows.matrix(names), np.random.default_rng(seed)
+    scales = np.where(np.ptp(features, 0) > 0, features.std(0), 1)
+    groups = rng.permutation(np.unique(rows.group))
+    probing = np.isin(rows.group, groups[: max(len(groups) // 5, 1)])
+    kept = rng.permutation(features[~probing] / scales)[:MAX_NEIGHBOURS].astype(np.float32)
+    unscaled = Neighbours(tuple(names), scales, kept, np.zeros(2))
+    usual = np.quantile(unscaled.distances(features[probing][:MAX_NEIGHBOURS]), 0.9) + 1e-3
+    return replace(unscaled, reach=usual * np.array([1, 1.5]))
 
 
 def calibrate(forecasts: Floats, loss: Floats, lost: Bools) -> ConformalIntervals:

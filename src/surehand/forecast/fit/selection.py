@@ -10,7 +10,14 @@ from threadpoolctl import threadpool_limits
 
 from surehand.errors import SurehandError
 from surehand.forecast.features import MOTION_FEATURES
-from surehand.forecast.fit.methods import BASELINES, METHODS, calibrate, learn, learn_speed_effect
+from surehand.forecast.fit.methods import (
+    BASELINES,
+    METHODS,
+    calibrate,
+    learn,
+    learn_neighbours,
+    learn_speed_effect,
+)
 from surehand.forecast.fit.validation import HeldOut, held_out, steadied, trial_scores
 from surehand.forecast.forecaster import Forecaster, Predictor
 from surehand.forecast.table import Rows, read_rows
@@ -26,7 +33,11 @@ class Fit:
 
 
 def fit_forecaster(table: Rows | str | os.PathLike[str], seed: int = 0) -> Fit:
-    """Fits a forecaster to a table from `surehand forecast collect`, or to one like it."""
+    """Fits a forecaster to a table from `collect_table`, or to a CSV file with its columns.
+
+    Returns:
+        The `forecaster`, and the `scores` of each method on held-out photos or trials.
+    """
     if not 0 <= seed < 2**31:
         raise SurehandError(f"The seed must be a whole number from 0, not {seed}.")
     rows = table if isinstance(table, Rows) else read_rows(Path(table))
@@ -62,9 +73,10 @@ def _fit(rows: Rows, seed: int) -> Fit:
     summary |= {"rows_after_filter": len(training), "groups": len(set(rows.group.tolist()))}
     forecaster = Forecaster(
         tuple(predictors),
-        None if best in BASELINES else learn_speed_effect(training, seed),
+        None if best in BASELINES else learn_speed_effect(rows, results[best].forecasts, seed),
         {name: (values.min(), values.max()) for name, values in training.features.items()},
         rows.detector,
         summary | {"surehand": version("surehand"), "seed": seed},
+        learn_neighbours(rows, seed),
     )
     return Fit(forecaster, rows, results[best].forecasts, summary | {"methods": methods})

@@ -12,6 +12,7 @@ from tqdm import tqdm
 from surehand.forecast.fit.methods import BASELINES, METHODS, calibrate, learn
 from surehand.forecast.regressors import Regressor
 from surehand.forecast.table import FOLDS, Rows
+from surehand.metrics.bootstrap import interval, resampled_sums
 from surehand.utils.arrays import Floats, Ints
 
 RESAMPLES = 2000  # of whole trials
@@ -50,10 +51,10 @@ def held_out(
 def trial_scores(rows: Rows, results: dict[str, HeldOut], seed: int) -> dict[str, dict[str, Any]]:
     """For each method: errors, 95% intervals and p-values from resampling whole groups."""
     groups = np.unique(rows.group, return_inverse=True)[1]
-    sizes, rng = np.bincount(groups), np.random.default_rng(seed)
+    sizes = np.bincount(groups)
     sums = np.array([np.bincount(groups, (r.forecasts - rows.loss) ** 2) for r in results.values()])
-    draws = (rng.integers(len(sizes), size=len(sizes)) for _ in range(RESAMPLES))
-    resampled = np.array([sums[:, draw].sum(1) / sizes[draw].sum() for draw in draws])
+    drawn = resampled_sums(np.vstack([sums, sizes]).T, RESAMPLES, seed)
+    resampled = drawn[:, :-1] / drawn[:, -1:]
     errors = dict(zip(results, np.sqrt(resampled.T), strict=True))
     whole = dict(zip(results, np.sqrt(sums.sum(1) / len(rows)).tolist(), strict=True))
 
@@ -64,7 +65,7 @@ def trial_scores(rows: Rows, results: dict[str, HeldOut], seed: int) -> dict[str
         key: {
             "rmse": whole[key],
             "r2": float(_r2(whole[key], whole["mean"])),
-            "r2_interval": np.quantile(_r2(errors[key], errors["mean"]), (0.025, 0.975)).tolist(),
+            "r2_interval": list(interval(_r2(errors[key], errors["mean"]))),
             "p": {rival: p_value(key, rival) for rival in ("mean", "network", "forest")},
             **interval_scores(rows, steadied(key, result.forecasts), seed),
             "importances": result.importances,
