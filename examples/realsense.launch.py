@@ -14,6 +14,7 @@ PARAMETERS = {
     "camera_info_topic": f"{CAMERA}/color/camera_info",
     "velocity_topic": "/odom",
     "max_width": 0.08,
+    "target_frame": "camera_link",  # or your robot's base, once TF joins the two
     "threads": 2,
 }
 

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
@@ -105,6 +106,7 @@ def model_fingerprint(folders: Sequence[Path]) -> str:
     return hashed.hexdigest()[:16]
 
 
+@lru_cache(4096)
 def plain_name(name: str) -> str:
     """In lower case, with spaces for hyphens and underscores."""
     return re.sub(r"[-_\s]+", " ", name.casefold())

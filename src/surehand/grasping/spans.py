@@ -98,8 +98,18 @@ def along_handle(
     for _ in range(MAX_SPANS):
         if costs[best := costs.argmin()] == math.inf:
             return
-        yield span(region.corner + step * np.array([columns[best], rows[best]]))
+        yield _centred(span(region.corner + step * np.array([columns[best], rows[best]])), region)
         costs[abs(cells - cells[best]) <= spacing] = math.inf
+
+
+def _centred(span: Span, region: SafeRegion) -> Span:
+    """With its point midway between the edges, if that pixel is usable too."""
+    shift = np.rint((span.edges[0] - span.edges[1]) / 2 * span.normal).astype(int)
+    x, y = ((span.point + shift - region.corner) // region.step).tolist()
+    if not (shift.any() and min(x, y) >= 0 and region.usable[y : y + 1, x : x + 1].any()):
+        return span
+    edges = span.edges - (shift @ span.normal) * np.array([1, -1])
+    return Span(span.point + shift, span.direction, edges, float(region.certainty[y, x]))
 
 
 class Profile:

@@ -1,36 +1,35 @@
-"""The ROS 2 node. Callbacks only store messages; one thread takes the newest frame and works."""
+"""The ROS 2 node. One thread listens, and another takes the newest frame and works on it."""
 
+import math
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
 import cv2
 import rclpy
-from geometry_msgs.msg import Twist, TwistStamped
-from nav_msgs.msg import Odometry
-from rcl_interfaces.msg import ParameterDescriptor
+from geometry_msgs.msg import PoseWithCovarianceStamped
+from rclpy.duration import Duration
 from rclpy.executors import ExternalShutdownException
-from rclpy.qos import QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from rclpy.time import Time
+from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
-from surehand.errors import SurehandError
+from surehand.errors import SurehandError, briefly
+from surehand.grasping.poses import rigid_transform
 from surehand.ros import messages
-from surehand.ros.settings import VELOCITY_TYPES, Settings
+from surehand.ros.inputs import Inputs
+from surehand.ros.nav2 import SpeedLimitTopic
+from surehand.ros.settings import Settings
 from surehand.sources import ros_images
-from surehand.sources.bags import DEPTH_GAP
-from surehand.sources.motion_log import MotionLog, Reading
-from surehand.sources.videos import Newest
 from surehand.streaming.health import MAX_AGE
 from surehand.streaming.overlay import overlay
 from surehand.streaming.watcher import Report
-from surehand.structures.camera import Intrinsics
-from surehand.utils.arrays import Pixels
+from surehand.utils.arrays import Floats, Pixels
+from surehand.utils.levels import Levels
 
 IMAGE_TOPICS: dict[str, Callable[[Pixels, Report], Any]] = {
     "~/overlay": overlay,
@@ -38,127 +37,148 @@ IMAGE_TOPICS: dict[str, Callable[[Pixels, Report], Any]] = {
     "~/aleatoric": lambda _, report: report.parts.variance_maps()[0],
     "~/epistemic": lambda _, report: report.parts.variance_maps()[1],
 }
-OTHER_CLOCK = 30.0  # seconds; a stamp that is further from the node's clock cannot tell an age
+# All in seconds.
+OTHER_CLOCK = 30.0  # a stamp that is further from the node's clock cannot tell an age
+CLOCK_SKEW = 0.1  # by which a stamp may lead the node's clock, which a simulator moves in steps
+TRANSFORM_WAIT = 0.05
+WARNING_INTERVAL = 5.0
 
 
 class WatchNode:
+    """Runs a `Watcher` on an rclpy node's topics."""
+
     def __init__(self, node: Any) -> None:
-        self.node, self.settings = node, _declared(node)
-        settings, self.watcher = self.settings, self.settings.watcher()
+        self.node, self.settings = node, Settings.declared(node)
+        settings = self.settings
+        # Before the model loads, so that as few of Nav2's messages as possible are missed.
+        self._limit = SpeedLimitTopic(node, settings) if settings.publish_speed_limit else None
+        self._transforms = (
+            Transforms(node, settings.target_frame) if settings.target_frame else None
+        )
+        self.watcher = settings.watcher()
         if settings.threads:
             cv2.setNumThreads(settings.threads)
-        if settings.publish_speed_limit and not find_spec("nav2_msgs"):
-            raise SurehandError(
-                "publish_speed_limit needs nav2_msgs. Install Nav2, or turn it off."
-            )
-        if settings.publish_speed_limit and self.watcher.forecaster.speed_effect is None:
+        if self._limit and self.watcher.forecaster.speed_effect is None:
             raise SurehandError(
                 "publish_speed_limit needs a forecaster that can compare speeds. "
                 "Fit one on a table from photos, or turn it off."
             )
-        self._frames: Newest[tuple[Any, float]] = Newest()
-        self._readings: deque[Reading] = deque(maxlen=200)
-        self._depths: deque[Any] = deque(maxlen=8)
-        self._camera: Any = None  # the last CameraInfo
         self._publishers: dict[str, Any] = {}
-        self._frame_id, self._shares_clock = "", False
+        self._warned_at: dict[str, float] = {}
+        self._levels, self._frame_id, self._shares_clock = Levels(), "", False
         self._has_vision_msgs = find_spec("vision_msgs") is not None
+        self._has_markers = find_spec("visualization_msgs") is not None
 
-        for topic in IMAGE_TOPICS:
+        for topic in IMAGE_TOPICS if self.watcher.model else ("~/overlay",):
             self._publisher(topic, Image)
-        self._publish_advice(self.watcher.no_frame(0), "starting", Header())
-        self._subscribe(settings.image_topic, lambda m: self._frames.put((m, time.monotonic())))
-        if settings.depth_topic:
-            self._subscribe(settings.depth_topic, lambda m: self._depths.append(m))
-            self._subscribe(settings.camera_info_topic, self._note_camera, CameraInfo)
-        if settings.velocity_topic:
-            kind = (Odometry, TwistStamped, Twist)[VELOCITY_TYPES.index(settings.velocity_type)]
-            self._subscribe(settings.velocity_topic, self._note_speed, kind, depth=20)
+        if self.watcher.model:  # its first message may come late, and is then not missed
+            self._publisher("~/best_grasp", PoseWithCovarianceStamped)
+        self._publish_advice(self.watcher.no_frame(0), "starting", Header(), {})
+        self._inputs = Inputs(node, settings)
 
     def work(self, stop: threading.Event) -> None:
         """Something is published at least twice a second, so Nav2 cannot forget a limit."""
         while not stop.is_set():
-            try:
-                if (taken := self._frames.take(MAX_AGE)) is None:
-                    self._publish_blind(f"no frames on {self.settings.image_topic}")
-                else:
-                    self._process(*taken)
-            except SurehandError as error:
-                self._publish_blind(str(error))
+            self.step()
 
-    def _subscribe(
-        self, topic: str, callback: Callable[[Any], None], kind: Any = None, depth: int = 1
-    ) -> None:
-        kind = kind or (
-            CompressedImage if topic.endswith(("/compressed", "/compressedDepth")) else Image
-        )
-        policy = (
-            ReliabilityPolicy.RELIABLE if self.settings.reliable else ReliabilityPolicy.BEST_EFFORT
-        )
-        self.node.create_subscription(
-            kind, topic, callback, QoSProfile(depth=depth, reliability=policy)
-        )
-
-    def _note_camera(self, info: Any) -> None:
-        self._camera = info
-
-    def _note_speed(self, message: Any) -> None:
-        self._readings.append(Reading.of(message, time.monotonic()))
+    def step(self) -> None:
+        """Answers the next frame, or says that none came in time."""
+        topic = self._inputs.image_topic
+        try:
+            if (taken := self._inputs.frames.take(MAX_AGE)) is None:
+                self._publish_blind(f"no frames on {topic}{self._inputs.silence(topic)}")
+            else:
+                self._process(*taken)
+        except SurehandError as error:
+            self._publish_blind(str(error))
 
     def _process(self, message: Any, arrival: float) -> None:
-        rgb, header = ros_images.to_rgb(message, self.settings.image_topic), message.header
+        inputs, header, problems = self._inputs, message.header, {}
+        rgb = ros_images.to_rgb(message, inputs.image_topic, self._levels)
         self._frame_id, stamp = header.frame_id, ros_images.seconds(header.stamp) or None
-        speeds = MotionLog(self._readings.copy()).speeds_at(stamp, arrival)
+        velocity, turning = inputs.speeds(stamp, arrival)
+        if velocity is None and (topic := inputs.velocity_topic):
+            problems["speed"] = f"No speed near the image's time on {topic}{inputs.silence(topic)}."
+        elif velocity is None and self._limit:
+            problems["speed"] = "Without a velocity_topic, only a crawl is known to be safe."
+        depth = intrinsics = None
+        if inputs.depth_topic and self.watcher.model:
+            try:
+                depth, intrinsics = inputs.depth(message, rgb.shape)
+            except SurehandError as error:
+                problems["poses"] = f"No poses. {error}"
+        age = self._age(stamp, arrival)
+        report = self.watcher.update(
+            rgb, stamp or arrival, velocity, turning, depth, intrinsics, age
+        )
+        if fault := getattr(report.grasps, "depth_fault", None):
+            problems.setdefault("poses", f"No poses. {fault}")
+        self._publish_advice(report, report.reason, header, problems)
+        self._publish_images(report, rgb, header)
+
+    def _age(self, stamp: float | None, arrival: float) -> float:
         age = self.node.get_clock().now().nanoseconds / 1e9 - (stamp or 0)
         # A camera that shared the clock and then falls far behind is stale, not on another clock.
         self._shares_clock |= abs(age) < OTHER_CLOCK
-        age = age if self._shares_clock and stamp else time.monotonic() - arrival
-        intrinsics = self._camera and Intrinsics.from_camera_info(
-            self._camera, rgb.shape, self.settings.image_topic
-        )
-        depth = self._depth_at(stamp or 0) if intrinsics else None
-        report = self.watcher.update(rgb, stamp or arrival, *speeds, depth, intrinsics, age)
-        self._publish_advice(report, report.reason, header)
-        self._publish_images(report, rgb, header)
-
-    def _depth_at(self, stamp: float) -> Any:
-        def gap(message: Any) -> float:
-            return abs(ros_images.seconds(message.header.stamp) - stamp)
-
-        # A camera sends a frame's depth just after its colour, so it is worth a short wait.
-        for _ in range(10):
-            depths = list(self._depths.copy())
-            if depths and ros_images.seconds(depths[-1].header.stamp) >= stamp - DEPTH_GAP / 5:
-                break
-            time.sleep(0.004)
-        nearest = min(reversed(depths), key=gap, default=None)
-        usable = nearest is not None and gap(nearest) <= DEPTH_GAP
-        return ros_images.to_depth(nearest, self.settings.depth_topic) if usable else None
+        if not (self._shares_clock and stamp):
+            return time.monotonic() - arrival
+        return 0.0 if -CLOCK_SKEW < age < 0 else age
 
     def _publish_blind(self, reason: str) -> None:
-        self.node.get_logger().warning(reason, throttle_duration_sec=5)
+        self._warn("blind", reason)
         header = Header(stamp=self.node.get_clock().now().to_msg(), frame_id=self._frame_id)
-        self._publish_advice(
-            self.watcher.no_frame(ros_images.seconds(header.stamp)), reason, header
-        )
+        report = self.watcher.no_frame(ros_images.seconds(header.stamp))
+        self._publish_advice(report, reason, header, {})
 
-    def _publish_advice(self, report: Report, reason: str, header: Any) -> None:
-        self._publish("~/grasps", messages.grasps(report, header))
+    def _publish_advice(
+        self, report: Report, reason: str, header: Any, problems: dict[str, str]
+    ) -> None:
+        if self._limit:
+            self._limit.advise(report.speed_limit)
+            if self._limit.problem:
+                problems["limit"] = self._limit.problem
+        placed = Header(stamp=header.stamp, frame_id=self.settings.target_frame or header.frame_id)
+        if self._transforms and any(grasp.pose for grasp in report.grasps):
+            transform = None
+            try:
+                transform = self._transforms.from_frame_of(header)
+            except SurehandError as error:
+                problems["poses"] = f"No poses. {error}"
+            report.grasps[:] = [
+                replace(
+                    g, pose=None if transform is None else g.pose and g.pose.transformed(transform)
+                )
+                for g in report.grasps
+            ]
+        for kind, problem in problems.items():
+            self._warn(kind, problem)
+
         self._publish("~/forecast", messages.forecast(report, header))
-        name, details = self.node.get_name(), report.as_dict()
+        details = report.as_dict() | {"pose_frame": placed.frame_id}
+        name, texts = self.node.get_name(), list(problems.values())
         self._publish(
-            "/diagnostics", messages.diagnostics(report.verdict, reason, details, name, header)
+            "/diagnostics",
+            messages.diagnostics(report.verdict, reason, details, texts, name, header),
         )
-        if self._has_vision_msgs:
-            self._publish("~/detections", messages.detections(report, header))
-        if self.settings.publish_speed_limit:
-            limit = messages.speed_limit(report.speed_limit, self.settings.min_speed_limit, header)
-            self._publish(self.settings.speed_limit_topic, limit)
+        if self.watcher.model:
+            self._publish_poses(report, placed)
+            if self._has_vision_msgs:
+                self._publish("~/detections", messages.detections(report, header))
+
+    def _publish_poses(self, report: Report, header: Any) -> None:
+        poses = [grasp.pose for grasp in report.grasps if grasp.pose]
+        self._publish("~/grasps", messages.poses(poses, header))
+        self._publish("~/pregrasps", messages.poses([pose.pregrasp for pose in poses], header))
+        self._publish("~/fingertips", messages.poses([pose.fingertips for pose in poses], header))
+        if poses:
+            self._publish("~/best_grasp", messages.pose_with_covariance(poses[0], header))
+        if self._has_markers:
+            self._publish("~/markers", messages.markers(poses, self.settings.finger_length, header))
 
     def _publish_images(self, report: Report, rgb: Pixels, header: Any) -> None:
         """Each is drawn only while something subscribes to it."""
         for topic, make in IMAGE_TOPICS.items():
-            if self._publisher(topic, Image).get_subscription_count():
+            if topic in self._publishers and self._publishers[topic].get_subscription_count():
                 self._publish(topic, messages.image(make(rgb, report), header))
 
     def _publish(self, topic: str, message: Any) -> None:
@@ -169,33 +189,50 @@ class WatchNode:
             self._publishers[topic] = self.node.create_publisher(kind, topic, 1)
         return self._publishers[topic]
 
+    def _warn(self, kind: str, text: str) -> None:
+        """rclpy throttles by the line of code, so one problem would hide the others."""
+        if (now := time.monotonic()) - self._warned_at.get(kind, -math.inf) > WARNING_INTERVAL:
+            self._warned_at[kind] = now
+            self.node.get_logger().warning(text)
 
-def _declared(node: Any) -> Settings:
-    """They are read once. Whole numbers are accepted where a fraction is expected."""
-    values: dict[str, Any] = {}
-    for field in fields(Settings):
-        default: Any = field.default
-        rules = ParameterDescriptor(read_only=True, dynamic_typing=True)
-        given = node.declare_parameter(
-            field.name, list(default) if isinstance(default, tuple) else default, rules
-        ).value
+
+class Transforms:
+    """Looks up where the camera was, in one TF frame."""
+
+    def __init__(self, node: Any, target: str) -> None:
         try:
-            if isinstance(default, bool | int) and type(given) is not type(default):
-                raise TypeError
-            values[field.name] = (
-                tuple(map(float, given)) if isinstance(default, tuple) else type(default)(given)
-            )
-        except (TypeError, ValueError):
+            from tf2_ros import Buffer, TransformException, TransformListener
+        except ImportError:
             raise SurehandError(
-                f"The parameter {field.name} is {given!r}. Give one like {default!r}."
+                "target_frame needs tf2_ros. Install it, or leave it out."
             ) from None
-    return Settings(**values)
+        self._target, self._failure, self._buffer = target, TransformException, Buffer()
+        self._listener = TransformListener(self._buffer, node)
+
+    def from_frame_of(self, header: Any) -> Floats:
+        """(4, 4) at the header's own time, since the camera may be on an arm that has moved on."""
+        try:
+            found = self._buffer.lookup_transform(
+                self._target,
+                header.frame_id.lstrip("/"),
+                Time.from_msg(header.stamp),
+                Duration(seconds=TRANSFORM_WAIT),
+            ).transform
+        except self._failure as error:
+            raise SurehandError(
+                f"TF has no transform from {header.frame_id!r} to {self._target!r} at the image's "
+                f"time: {briefly(error)}"
+            ) from None
+        shift, turn = found.translation, found.rotation
+        return rigid_transform((shift.x, shift.y, shift.z), (turn.x, turn.y, turn.z, turn.w))
 
 
 def spin(ros_arguments: Sequence[str]) -> None:
     """Until Ctrl-C. The work is on this thread, so an error in it ends the node."""
     rclpy.init(args=["surehand", *ros_arguments])
-    node, stop = rclpy.create_node("surehand"), threading.Event()
+    # This declares every parameter that was given, so that a misspelt one can be seen.
+    node = rclpy.create_node("surehand", automatically_declare_parameters_from_overrides=True)
+    stop = threading.Event()
 
     def listen() -> None:
         try:
