@@ -88,7 +88,7 @@ def refused() -> str:
 
 
 def on_photos(model: surehand.Segmenter, data: Dataset) -> str:
-    """The model's own masks, without depth and then on a bench that is tilted by up to 50 degrees."""
+    """The model's own masks, without depth and then on a bench tilted by up to 50 degrees."""
     rng, reasons, counts, angles = np.random.default_rng(2), Counter(), Counter(), []
     rays = CAMERA.rays(np.indices(SIZE)[::-1].reshape(2, -1).T).reshape(*SIZE, 3)
     seconds = Counter()

@@ -3,7 +3,6 @@
 import json
 import math
 from dataclasses import replace
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -39,16 +38,6 @@ def pliers(degrees, spread):
         for turn in (spread, -spread)
     ]
     return arms, bar((160, 120) + 12 * heading(degrees), 50, 20, degrees)
-
-
-def told(seen, **fields):
-    """`seen`, with what a model says about objects, people and unfamiliar parts."""
-    names = ("class_names", "image_size", "names", "scores", "class_probs", "maps")
-    nothing = np.zeros(len(seen), bool)
-    neutral = {"objects": np.arange(len(seen)), "held": nothing, "unfamiliar": nothing}
-    given = {name: np.array(value) for name, value in fields.items()}
-    plain = {name: getattr(seen, name) for name in names} | {"person": None, "origin": None}
-    return SimpleNamespace(**plain | neutral | given)
 
 
 @pytest.mark.parametrize("degrees", [0, 35, 90, 160, -110])
@@ -179,13 +168,16 @@ def test_the_working_part_is_the_one_of_the_same_object():
     handle, head = hammer()
     seen = observed(handle, head, ("drive", bar((75, 120), 50, 6), 0.9))
     for objects, name, way in (([0, 0, 1], "pound", 1), ([0, 1, 0], "drive", -1)):
-        (grasp,) = grasps_of(told(seen, objects=objects))
+        (grasp,) = grasps_of(replace(seen, objects=np.array(objects)))
         assert (grasp.working_name, round(grasp.direction[0])) == (name, way)
 
 
-@pytest.mark.parametrize("reason", ["held", "unfamiliar"])
-def test_a_held_or_unfamiliar_part_gets_no_grasp(reason):
-    grasps = grasps_of(told(observed(*hammer()), **{reason: [True, False]}))
+@pytest.mark.parametrize(
+    ("field", "values", "reason"),
+    [("held", [True, True], "held"), ("novelty", [0.8, 0.1], "unfamiliar")],
+)
+def test_a_held_or_unfamiliar_part_gets_no_grasp(field, values, reason):
+    grasps = grasps_of(replace(observed(*hammer()), **{field: np.array(values)}))
     assert (grasps, grasps.refusals) == ([], {0: reason})
 
 
@@ -194,7 +186,7 @@ def test_no_grasp_is_on_or_next_to_a_person():
 
     def with_person(region, chance=0.9):
         small = cv2.resize(chance * region, (80, 60), interpolation=cv2.INTER_AREA)
-        return grasps_of(told(seen, person=small))
+        return grasps_of(replace(seen, person=small))
 
     assert with_person(bar((160, 120), 200, 40), 0.4).refusals == {0: "near a person"}
     assert with_person(bar((160, 160), 300, 40)).refusals == {0: "near a person"}
@@ -246,7 +238,6 @@ def test_any_blobs_give_each_graspable_part_a_grasp_in_view_or_a_reason(seed):
             json.dumps([g.as_dict() for g in grasps], allow_nan=False)
 
 
-@pytest.mark.skipif("not hasattr(observed(*hammer()), 'origin')")
 def test_a_selection_has_the_grasps_that_its_parts_have_in_the_whole():
     seen = observed(*hammer(180, (160, 60)), ("grasp", bar((160, 180), 120, 16), 0.95))
     whole, handles = grasps_of(seen), seen[seen.names == "grasp"]
@@ -254,6 +245,10 @@ def test_a_selection_has_the_grasps_that_its_parts_have_in_the_whole():
     expected = [replace(g, part=place, working_part=None) for place, g in enumerate(whole)]
     assert grasps_of(handles) == expected and expected[0].working_name == "pound"
     assert grasps_of(handles[::-1][1:]) == expected[:1]
+    knife = observed(
+        ("grasp", bar((160, 120), 200, 14)), ("cut", 0.45 * bar((200, 120), 120, 14), 0.9)
+    )
+    assert grasps_of(knife[0])[0].point[0] < 135
 
 
 def test_segment_gives_poses_and_each_point_lies_on_a_tool(cli, scene, tmp_path):

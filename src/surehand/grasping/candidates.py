@@ -60,7 +60,7 @@ def find_grasps(
     image = None if depth is None else DepthImage(depth, intrinsics, depth_scale, seen.image_size)
     if rules.graspable:
         graspable = match_classes(rules.graspable, seen.class_names)
-    whole, chosen = getattr(seen, "origin", None) or (seen, np.arange(len(seen.names)))
+    whole, chosen = seen.origin or (seen, np.arange(len(seen.names)))
     places = {part: place for place, part in enumerate(chosen.tolist())}
     found = Grasps()
     if image and image.is_empty:
@@ -91,9 +91,7 @@ class _Search:
     ) -> None:
         self._seen, self._scores, self._layout = seen, seen.scores, Layout(seen, graspable)
         self._threshold, self._rules, self._depth, self._near = threshold, rules, depth, near
-        self._held, self._unfamiliar = (
-            getattr(seen, name, np.zeros(len(seen.maps), bool)) for name in ("held", "unfamiliar")
-        )
+        self._held, self._unfamiliar = seen.held, seen.unfamiliar
         self._paired: set[int] = set()
 
     @cached_property

@@ -37,7 +37,7 @@ class Layout:
 
     def __init__(self, seen: Parts, graspable: Collection[str]) -> None:
         self.names, self.maps, self.image_size = list(seen.names), seen.maps, seen.image_size
-        self._objects = list(getattr(seen, "objects", range(len(self.maps))))
+        self._objects = seen.objects.tolist()
         self._kinds = [plain_name(name) for name in self.names]
         self._visible = [part for part, shape in enumerate(self.maps) if shape.area]
         self._grips = [part for part in self._visible if self.names[part] in graspable]

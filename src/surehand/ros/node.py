@@ -111,7 +111,7 @@ class WatchNode:
         report = self.watcher.update(
             rgb, stamp or arrival, velocity, turning, depth, intrinsics, age
         )
-        if fault := getattr(report.grasps, "depth_fault", None):
+        if fault := report.grasps.depth_fault:
             problems.setdefault("poses", f"No poses. {fault}")
         self._publish_advice(report, report.reason, header, problems)
         self._publish_images(report, rgb, header)

@@ -108,12 +108,19 @@ class Settings:
         )
 
     def watcher(self) -> Watcher:
+        """It has no segmenter if none is wanted, or if the forecaster is for another detector."""
+        forecaster = load_forecaster(self.forecaster) if self.forecaster else None
+        model = None
+        if self.model or (self.segment and (not forecaster or forecaster.is_for_surehand)):
+            model = load(self.model or None, self.threads or None, self.calibration or None)
         return Watcher(
-            load(self.model or None, self.threads or None, self.calibration or None),
-            load_forecaster(self.forecaster) if self.forecaster else None,
+            model,
+            forecaster,
             self.rules,
             self.max_loss,
             self.samples or None,
+            segment=self.segment,
+            depth_scale=self.depth_scale or None,
         )
 
 
