@@ -68,7 +68,7 @@ def test_classes_match_by_name_and_unknown_ones_are_listed(model, data):
     for annotation in content["annotations"]:
         annotation["category_id"] = 50 - annotation["category_id"]
     save()
-    assert surehand.evaluate(model, folder).as_dict() == before
+    assert surehand.evaluate("bundled", folder).as_dict() == before
     content["categories"][0]["name"] = "squeeze"
     save()
     with pytest.raises(surehand.SurehandError, match="does not know: squeeze"):

@@ -165,3 +165,10 @@ def test_the_bootstrap_agrees_with_the_standard_error():
     values = np.random.default_rng(0).normal(size=400)
     low, high = interval(resampled_ratio([(value, 1) for value in values]))
     assert high - low == pytest.approx(2 * 1.96 * values.std() / 20, rel=0.15)
+
+
+@pytest.mark.parametrize("metric", [metrics.pmq, metrics.ace, metrics.ause])
+@pytest.mark.parametrize("given", [3, (np.ones((2, 2)), np.ones((2, 2, 2)))])
+def test_anything_but_a_list_of_tuples_is_named(metric, given):
+    with pytest.raises(SurehandError, match="must be a list"):
+        metric(given)

@@ -6,8 +6,6 @@ from . import training_plan as training_plan
 from .datasets import Dataset as Dataset
 from .datasets import read_dataset as read_dataset
 from .errors import SurehandError as SurehandError
-from .evaluation.conformal import calibrate as calibrate
-from .evaluation.loop import evaluate as evaluate
 from .evaluation.scores import Evaluation as Evaluation
 from .forecast.collect.pipeline import CollectOptions as CollectOptions
 from .forecast.collect.pipeline import collect_table as collect_table
@@ -40,6 +38,8 @@ from .structures.camera import Intrinsics as Intrinsics
 from .structures.detections import Detection as Detection
 from .structures.observations import Observations as Observations
 from .study.experiment import run_study as run_study
+from .tasks import calibrate as calibrate
+from .tasks import evaluate as evaluate
 from .teaching.pipeline import Teaching as Teaching
 from .teaching.pipeline import teach as teach
 from .training_plan import TrainingOptions as TrainingOptions

@@ -7,8 +7,10 @@ import cv2
 import numpy as np
 
 from surehand.structures.observations import Observations, PartMaps
+from surehand.utils.arguments import checks_arguments
 
 
+@checks_arguments
 def blurred(seen: Observations, sigma: float = 3.0, share: float = 0.25) -> Observations:
     """Mixes each probability map with `share` of its own Gaussian blur of `sigma` pixels."""
     height, width = seen.image_size

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from surehand.datasets.photos import encode_mask
+from surehand.utils.arguments import checks_arguments
 from surehand.utils.arrays import Bools, Floats, Ints, Pixels
 from surehand.utils.files import write_json
 
@@ -187,6 +188,7 @@ def draw_scene(seed: int, size: tuple[int, int] = (480, 640), tools: int = 4) ->
     return Scene(pixels.clip(0, 255).astype(np.uint8), visible[seen], np.array(labels, int)[seen])
 
 
+@checks_arguments
 def write_scenes(
     folder: Path,
     count: int,

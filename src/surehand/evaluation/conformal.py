@@ -37,19 +37,7 @@ def calibrate(
     samples: int | None = None,
     graspable: str | Sequence[str] | None = None,
 ) -> Calibration:
-    """Finds how sure a pixel must be to be grasped, by conformal risk control.
-
-    Args:
-        model: A model from `load`.
-        data: Labelled photos that the model was not trained on: a folder, a `Dataset`, or a list
-            of them. Each gives its test split, else its validation split, else all its photos.
-        risk: The share of a safe region that may lie outside its part, on average over photos.
-        samples: Monte Carlo samples, as they will be given to `segment`.
-        graspable: The classes to grasp. By default grasp, wrap-grasp, w-grasp, handle and grip.
-
-    Returns:
-        A calibration, to write to a file or to assign to `model.calibration`.
-    """
+    """Calibrates a loaded model. `surehand.calibrate` explains the arguments."""
     if not 0 < risk < 1:
         raise SurehandError(f"`risk` is a share between 0 and 1, such as 0.05, not {risk}.")
     names = graspable_names(model.class_names, graspable)

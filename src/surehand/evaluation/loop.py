@@ -32,19 +32,7 @@ def evaluate(
     edge: Edge = "zero",
     baseline: bool = True,
 ) -> Evaluation:
-    """Scores a model on the data's test split, else its validation split, else all of it.
-
-    Args:
-        model: A model from `load`.
-        data: Labelled photos: a folder in any format that `read_dataset` knows, or its result.
-        samples: Monte Carlo samples, as for `Segmenter.segment`.
-        seed: Of the dropout noise.
-        edge: How weighted F pads the image, with "zero" or with a "mirror" image.
-        baseline: Also score the pass with dropout off, which doubles the time.
-
-    Returns:
-        The scores of the masks, the uncertainty and the grasps.
-    """
+    """Scores a loaded model. `surehand.evaluate` explains the arguments."""
     data = data if isinstance(data, Dataset) else read_dataset(data)
     photos = _scored_photos(data, model.class_names)
     graspable = [label for label, name in enumerate(model.class_names) if name in model.graspable]

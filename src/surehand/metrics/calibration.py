@@ -1,12 +1,14 @@
 """Average calibration error (ACE): is a pixel that is 80% sure right 80% of the time?"""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from surehand.errors import SurehandError
+from surehand.utils.arguments import checks_arguments
 from surehand.utils.arrays import Floats, Ints
 
 BINS, MIN_PIXELS = 10, 1000
@@ -56,7 +58,29 @@ def without_plain_background(truth: Ints, distribution: Floats) -> tuple[Ints, F
     return truth.ravel()[others], probs.take(others, axis=1), truth.size - len(others)
 
 
+@checks_arguments
 def ace(images: Iterable[tuple[Ints, Floats]], least_pixels: int = MIN_PIXELS) -> float:
-    """The mean gap between confidence and accuracy over bins, pooling (truth, distribution)s."""
+    """The average calibration error: the mean gap between confidence and accuracy, over 10 bins.
+
+    Args:
+        images: For each image, its true labels (H, W) and its class probabilities (K + 1, H, W).
+        least_pixels: A bin with fewer is left out.
+
+    Returns:
+        From 0, which is perfect, to 1. NaN if no bin has enough pixels.
+    """
     nothing = Reliability(np.zeros((3, BINS)))
-    return sum((reliability(*image) for image in images), nothing).error(least_pixels)
+    return sum((reliability(*image) for image in label_maps(images)), nothing).error(least_pixels)
+
+
+def label_maps(images: Iterable[Any]) -> Iterator[tuple[Ints, Floats]]:
+    for truth, distribution in tuples(images, "images", ("truth", "distribution")):
+        yield np.asarray(truth), np.asarray(distribution)
+
+
+def tuples(items: Iterable[Any], name: str, fields: Sequence[str]) -> Iterator[Sequence[Any]]:
+    """The items of the argument `name`, each checked to have these fields."""
+    for item in items:
+        if not isinstance(item, tuple | list) or len(item) != len(fields):
+            raise SurehandError(f"`{name}` must be a list of tuples ({', '.join(fields)}).")
+        yield item

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 
 from surehand.errors import SurehandError
+from surehand.metrics.calibration import tuples
+from surehand.utils.arguments import checks_arguments
 from surehand.utils.arrays import Floats
 
 EPSILON = 1e-14
@@ -66,9 +68,19 @@ class MaskQuality:
         return self.background_sum / max(self.tp, 1)
 
 
+@checks_arguments
 def pmq(scenes: Iterable[SceneMasks]) -> MaskQuality:
-    """Pools scenes of (truth_masks, truth_labels, heat_maps, class_probs) as one data set."""
-    return sum((_scene_quality(*scene) for scene in scenes), MaskQuality())
+    """Probability-based mask quality, with all scenes pooled as one data set.
+
+    Args:
+        scenes: For each image, a tuple of its true masks (G, H, W), their labels (G,), the
+            predicted heat maps (D, H, W) from 0 to 1, and their class probabilities (D, K + 1).
+
+    Returns:
+        The score as `.pmq`, from 0 to 1, with its components.
+    """
+    fields = ("truth_masks", "truth_labels", "heat_maps", "class_probs")
+    return sum((_scene_quality(*each) for each in tuples(scenes, "scenes", fields)), MaskQuality())
 
 
 def _scene_quality(

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.special import entr
 
-from surehand.metrics.calibration import without_plain_background
+from surehand.metrics.calibration import label_maps, without_plain_background
+from surehand.utils.arguments import checks_arguments
 from surehand.utils.arrays import Floats, Ints
 
 STEPS = 20
@@ -46,8 +47,16 @@ def area_between(curves: Floats) -> float:
     return float((gaps[:-1] + gaps[1:]).sum() / 2 / STEPS)
 
 
+@checks_arguments
 def ause(images: Iterable[tuple[Ints, Floats]]) -> float:
-    """The mean over (truth, distribution)s. Lower is better; NaN if no image has any error."""
-    curves = (sparsification(*image) for image in images)
+    """The area under the sparsification error, averaged over images.
+
+    Args:
+        images: For each image, its true labels (H, W) and its class probabilities (K + 1, H, W).
+
+    Returns:
+        0 if the most uncertain pixels are just the most wrong ones. NaN if no image has any error.
+    """
+    curves = (sparsification(*image) for image in label_maps(images))
     areas = [area_between(each) for each in curves if each is not None]
     return float(np.mean(areas)) if areas else math.nan

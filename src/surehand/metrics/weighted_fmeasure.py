@@ -9,6 +9,7 @@ from scipy.ndimage import distance_transform_edt
 
 from surehand.errors import SurehandError
 from surehand.structures.boxes import tight_boxes
+from surehand.utils.arguments import checks_arguments
 
 Edge = Literal["zero", "mirror"]
 
@@ -18,6 +19,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 BORDERS = {"zero": cv2.BORDER_CONSTANT, "mirror": cv2.BORDER_REFLECT}
 
 
+@checks_arguments
 def weighted_f(
     truth: ArrayLike,
     prediction: ArrayLike,

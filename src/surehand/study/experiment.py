@@ -22,6 +22,7 @@ from surehand.network.training import train
 from surehand.study.measurement import BLURRED, measure
 from surehand.study.summary import BASELINE, Configuration, class_rows, tables
 from surehand.training_plan import TrainingOptions, former_settings, make_plan, run_settings
+from surehand.utils.arguments import checks_arguments
 from surehand.utils.distributed import gathered, rank
 from surehand.utils.files import read_json, write_csv, write_json
 from surehand.utils.outputs import PAGE, PICTURE, Kind, check_output, sole_writer, table
@@ -43,6 +44,7 @@ OUTPUTS = {
 }
 
 
+@checks_arguments
 def run_study(
     data: Dataset | str | os.PathLike[str],
     out: str | os.PathLike[str],

@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw, PngImagePlugin
 from surehand.errors import SurehandError
 from surehand.grasping.grasps import Grasp
 from surehand.structures.observations import Observations
+from surehand.utils.arguments import checks_arguments
 from surehand.utils.arrays import Floats, Pixels
 from surehand.utils.files import replacing
 from surehand.utils.images import ImageSource, read_image, resized
@@ -31,6 +32,7 @@ INFERNO = (
 )
 
 
+@checks_arguments
 def draw(image: ImageSource, seen: Observations, grasps: Sequence[Grasp] = ()) -> Image.Image:
     """Draws three panels: the parts with any grasps, then each variance with its colour bar.
 
