@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from media_helpers import MEDIA
 from PIL import Image
 
 from surehand.datasets.scenes import draw_scene
+from surehand.forecast.forecaster import load_forecaster, save_forecaster
 from surehand.utils.outputs import sole_writer
 
 
@@ -160,6 +162,15 @@ def test_watch_replaces_only_its_own_files(cli, days):
     assert "video.mp4 exists and is not from" in cli("watch", "day1", "--overwrite")[2]
     assert contents(days / "out") == before
     assert before[days / "out/video.mp4"] == (MEDIA / "trimmed.mp4").read_bytes()
+
+
+def test_watch_judges_frames_for_another_detector_without_segmenting(cli, days):
+    save_forecaster(replace(load_forecaster(), detector="mine.onnx"), days / "mine")
+    for options in (["--forecaster", "mine"], ["--no-segment"]):
+        assert cli("watch", "day1", "--overwrite", *options)[0] == 0
+        line = json.loads((days / "out/frames.jsonl").read_text())
+        assert line["parts"] == [] and isinstance(line["forecast_loss"], float)
+        assert "leave out --uncertain" in cli("watch", "day1", "--uncertain", 1, *options)[2]
 
 
 @pytest.mark.parametrize(("limit", "name"), [(60_000, "video.mp4"), (2_000, "frames.jsonl")])

@@ -25,6 +25,7 @@ def watch(
     out: Path = Path("out"),
     overwrite: bool = False,
     no_video: bool = False,
+    no_segment: bool = False,
     uncertain: int = 0,
     fps: float = 10.0,
     velocity: float | None = None,
@@ -46,10 +47,12 @@ def watch(
         out: The folder for frames.jsonl, video.mp4 and timeline.png.
         overwrite: Replace the files of an earlier run.
         no_video: Skip the annotated video.
+        no_segment: Give only the verdict and the speed advice, without parts or grasps.
         uncertain: Save this many frames that are best worth labelling.
         fps: The frame rate of a folder of frames.
         velocity: The camera's speed in m/s, where the source has none.
-        forecaster: The folder of a forecaster for --model. The default is the bundled one.
+        forecaster: The folder of a forecaster. The default is the model's own. With one that
+            was fitted for another detector, nothing is segmented.
         max_loss: The forecast loss that brings caution, and limits the speed.
         image_topic: The camera's Image or CompressedImage.
         velocity_topic: Odometry, TwistStamped or Twist.
@@ -62,16 +65,23 @@ def watch(
 
     recorder = Recorder(source, out, not no_video, uncertain, overwrite)
     watcher = surehand.Watcher(
-        surehand.load(model, calibration=grasp.calibration),
+        surehand.load(model, calibration=grasp.calibration) if model or grasp.calibration else None,
         forecaster,
         grasp.rules(has_depth=bool(depth_topic)),
         max_loss,
         samples,
         seed,
+        segment=not no_segment,
+        depth_scale=grasp.depth_scale,
     )
+    if watcher.model is None and (uncertain or depth_topic or grasp != ANY_GRASP):
+        raise SurehandError(
+            "Nothing is segmented in this run, so leave out --uncertain, --depth-topic and the "
+            "options for grasps."
+        )
     topics = surehand.Topics(image_topic, velocity_topic, depth_topic, camera_info_topic)
-    stream, verdicts = surehand.open_source(source, topics, fps), Counter[str]()
-    with interruptions() as stops, recorder, stream:
+    verdicts = Counter[str]()
+    with interruptions() as stops, recorder, surehand.open_source(source, topics, fps) as stream:
         frames = tqdm(stream, "Watching", stream.count, unit="frame", delay=1, mininterval=1)
         for frame in itertools.takewhile(lambda _: not stops, frames):
             report = watcher.update(frame, velocity=velocity)
