@@ -81,6 +81,7 @@ def test_nothing_is_offered_without_a_safe_region():
         ({"min_certainty": math.nan}, "from 0 to 1"),
         ({"max_width": 0.08}, "needs depth"),
         ({"max_width": 80}, "in metres"),
+        ({"max_width": "8 cm"}, "`max_width` must be"),
         ({"max_width_pixels": 0.08}, "use `max_width`"),
         ({"workspace": (0.1, 0.1, 0.9, 0.9)}, "in pixels"),
         ({"working": "turn"}, "no class 'turn'"),

@@ -256,12 +256,15 @@ def test_depth_that_repeats_while_the_view_moves_gives_no_pose(bench):
     assert update(2.2, 8)[0].pose
 
 
-def test_a_stream_goes_on_without_poses_when_its_depth_is_wrong(bench, caplog):
+def test_a_stream_goes_on_without_poses_when_its_depth_is_wrong(bench, monkeypatch):
+    warnings = []
+    monkeypatch.setattr("surehand.grasping.stream.log.warning", lambda *said: warnings.append(said))
     rgb, watching = np.zeros((*SIZE, 3), "u1"), stream()
     for time in range(3):
         grasps = watching.update(bench.seen, rgb, time, 1000 * bench.depth + time, CAMERA)
         assert grasps[0].pose is None and "millimetres" in grasps.depth_fault
-    assert len(caplog.records) == 1
+    assert "no reading" in watching.update(bench.seen, rgb, 3, 0 * bench.depth, CAMERA).depth_fault
+    assert len(warnings) == 1
     missing = stream(max_width=0.08).update(bench.seen, rgb, 0)
     assert (missing, missing.refusals) == (
         [],

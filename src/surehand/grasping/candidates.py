@@ -1,5 +1,6 @@
 """One grasp for each graspable part, or the reason why it gets none."""
 
+import logging
 import math
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -11,7 +12,7 @@ import numpy as np
 from surehand.errors import SurehandError
 from surehand.grasping import grasps as reasons
 from surehand.grasping import spans
-from surehand.grasping.depth import DepthImage, warn_of_depth
+from surehand.grasping.depth import EMPTY_DEPTH, DepthImage
 from surehand.grasping.grasps import MAX_CLEARANCE, Grasp, Grasps
 from surehand.grasping.hazards import Hazards
 from surehand.grasping.placement import Placed, Placement
@@ -21,14 +22,12 @@ from surehand.grasping.spans import Points, SafeRegion, Span
 from surehand.grasping.targets import Layout, Target
 from surehand.structures.camera import IntrinsicsLike
 
+log = logging.getLogger(__name__)
+
 WORKING_SIDE = 160  # cells; a larger part is searched on every second pixel, or fewer
 # Without depth a finger's thickness is a guess: this share of the part's width, up to this share
 # of the image's diagonal.
 FINGER_SHARE, MAX_FINGER_SHARE = 0.25, 0.01
-EMPTY_DEPTH = (
-    "The depth has no reading: all of it is 0 or NaN. Metres that were cast to whole numbers "
-    "look like that. Give uint16 millimetres or float metres."
-)
 
 
 def find_grasps(
@@ -65,7 +64,7 @@ def find_grasps(
     found = Grasps()
     if image and image.is_empty:
         found.depth_fault = EMPTY_DEPTH
-        warn_of_depth(EMPTY_DEPTH)
+        log.warning("No poses. %s", EMPTY_DEPTH)
     names = whole.names
     if wanted := [part for part in places if names[part] in graspable]:
         search = _Search(whole, threshold, graspable, rules, image, near)

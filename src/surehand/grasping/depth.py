@@ -1,10 +1,8 @@
 """An aligned depth image: checking it, reading points from it, and fitting surfaces to them."""
 
-import logging
 import math
-import time
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,9 +11,6 @@ from surehand.errors import SurehandError
 from surehand.structures.camera import Intrinsics, IntrinsicsLike
 from surehand.utils.arrays import Floats, Ints
 
-log = logging.getLogger(__name__)
-
-WARNING_INTERVAL = 30.0  # seconds
 MIN_RANGE, MAX_RANGE = 0.07, 10.0  # metres; no depth camera sees a part to grasp outside these
 MIN_READING = 0.02  # metres; anything less is a camera's code for a hole
 SATURATED = 65535
@@ -23,6 +18,10 @@ MIN_POINTS, MAX_POINTS = 8, 160  # for the fit to a part's surface
 PIXELS_PER_READING = 25  # depth cameras smooth, so that neighbouring pixels share their error
 NEIGHBOURS = np.array([(x, y) for x in (-2, 0, 2) for y in (-2, 0, 2)])
 TRIPLES = np.random.default_rng(0).random((3, 64))  # fixed, so that a frame has one answer
+EMPTY_DEPTH = (
+    "The depth has no reading: all of it is 0 or NaN. Metres that were cast to whole numbers "
+    "look like that. Give uint16 millimetres or float metres."
+)
 
 
 class DepthError(SurehandError):
@@ -224,16 +223,6 @@ def fit_surface(
     noise = 1.48 * quantiles(errors, 0.5)[0] / plane[0] ** 2
     variance = noise**2 * min(PIXELS_PER_READING * spread[0, 0], 4) + depth.resolution**2 / 12
     return Surface(centre, (ahead - behind) / math.dist(ahead, behind), noise, variance)
-
-
-def warn_of_depth(fault: str) -> None:
-    """Logs it, unless it is the fault that was logged a moment ago. A stream would repeat it."""
-    _warn_once(fault, int(time.monotonic() / WARNING_INTERVAL))
-
-
-@lru_cache(1)
-def _warn_once(fault: str, period: int) -> None:
-    log.warning("No poses. %s", fault)
 
 
 def check_scale(scale: float | None) -> float | None:

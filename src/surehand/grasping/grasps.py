@@ -71,7 +71,7 @@ class Grasps(list[Grasp]):
     Attributes:
         refusals: For the index of each graspable part without a grasp, the reason: "unfamiliar",
             "held", "near a person", "may be a blade", "too uncertain", "too wide", "blocked",
-            "no depth", "not wanted" or "paired".
+            "no depth", "not wanted", "paired" or, in a stream, "moving".
         depth_fault: Why the frame's depth gave no poses at all, or None.
     """
 

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from surehand.errors import SurehandError
+from surehand.utils.arguments import checks_arguments
 
 MAX_SIZE = 1.0  # metres; a larger gripper was given in millimetres or centimetres
 
 
+@checks_arguments
 @dataclass(frozen=True)
 class Gripper:
     """A parallel gripper, in metres. Poses are checked against the depth for this shape.
@@ -36,6 +38,7 @@ class Gripper:
             _check_metres(name, value)
 
 
+@checks_arguments
 @dataclass(frozen=True)
 class GraspRules:
     """Which grasps are wanted.

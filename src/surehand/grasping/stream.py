@@ -1,5 +1,6 @@
 """Grasps for one camera's frames. Bad depth takes the poses away, and never stops the stream."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from surehand.grasping.depth import WARNING_INTERVAL, DepthError, check_scale, warn_of_depth
+from surehand.grasping.depth import EMPTY_DEPTH, DepthError, check_scale
 from surehand.grasping.grasps import NO_DEPTH, Grasps
 from surehand.grasping.rules import GraspRules
 from surehand.grasping.safe_region import Parts
@@ -15,6 +16,9 @@ from surehand.grasping.spans import Points
 from surehand.structures.camera import IntrinsicsLike
 from surehand.utils.arrays import Pixels
 
+log = logging.getLogger(__name__)
+
+WARNING_INTERVAL = 30.0  # seconds
 MAX_DEPTH_AGE = 0.07  # seconds for which a slower depth camera's image may serve several frames
 MIN_CHANGE, MIN_CHANGED_SHARE = 16, 0.005  # grey levels in a cell, and cells, for a view to differ
 FROZEN = (
@@ -47,13 +51,15 @@ class GraspStream:
     ) -> Grasps:
         """The frame's grasps. If its depth is of no use they have no poses, and say why."""
         rules, fault = self._rules, MISSING if self._rules.max_width else None
-        if depth is not None:
+        if depth is not None and not np.any(np.asarray(depth) > 0):
+            fault = EMPTY_DEPTH
+        elif depth is not None:
             try:
                 grasps = self._find(seen, rules, depth, intrinsics, self._scale, near=near)
             except DepthError as error:
                 fault = str(error)
             else:
-                if not self._is_frozen(np.asarray(depth), rgb, time) or grasps.depth_fault:
+                if not self._is_frozen(np.asarray(depth), rgb, time):
                     return grasps
                 fault = FROZEN
         grasps = self._find(seen, replace(rules, max_width=None), near=near)
@@ -62,7 +68,7 @@ class GraspStream:
         grasps.depth_fault = fault
         if fault and (self._warned_at is None or abs(time - self._warned_at) > WARNING_INTERVAL):
             self._warned_at = time
-            warn_of_depth(fault)
+            log.warning("No poses. %s", fault)
         return grasps
 
     def _is_frozen(self, depth: Any, rgb: Pixels, time: float) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surehand.errors import SurehandError
+from surehand.utils.arguments import checks_arguments
 from surehand.utils.arrays import Floats, Ints
 
 DISTORTION_MODELS = {  # ROS's names, and how many coefficients each may have
@@ -29,6 +30,7 @@ CONVERGED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-5)
 _undistort: Any = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)  # OpenCV 4, and 5
 
 
+@checks_arguments
 @dataclass(frozen=True)
 class Intrinsics:
     """A camera's focal lengths, centre and lens, for the image as it is given to the model.
