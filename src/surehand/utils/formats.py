@@ -40,7 +40,7 @@ class Format:
             )
         version = stored.pop("format_version", None)
         if not isinstance(version, int):
-            raise damaged(path, ValueError("it has no format version"))
+            raise damaged(path, ValueError("its format_version is absent, or not a whole number"))
         if version > self.version:
             raise SurehandError(
                 f"{path} has format version {version}, and this release reads up to "
