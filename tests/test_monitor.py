@@ -66,6 +66,7 @@ def wrong_stride(rgb):
         (lambda rgb: over(rgb, (150, 60, 45), (YS - 90) / 60), "lens covered"),
         (lambda rgb: rgb // 60, "too dark"),
         (lambda rgb: rgb * 0 + 255, "too bright"),
+        (lambda rgb: cv2.convertScaleAbs(rgb, alpha=4, beta=60), "too bright"),
         (mud, "dirty lens"),
         (wrong_stride, "corrupt frame"),
         (lambda rgb: over(rgb, (0, 135, 0), YS > 160), "corrupt frame"),

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from surehand.errors import SurehandError
 from surehand.forecast.quality import QUALITY_FEATURES, quality_features
+from surehand.utils.arguments import checks_arguments
 from surehand.utils.arrays import Floats, Ints, Pixels
 from surehand.utils.images import ImageSource, read_image
 
@@ -42,6 +43,7 @@ SECTORS = 12  # directions in half a turn
 SECOND_DIFFERENCE = np.array([1, -2, 1], np.float32)
 
 
+@checks_arguments
 def frame_features(
     image: ImageSource, edge_threshold: float = EDGE_THRESHOLD, *, texture: bool = True
 ) -> dict[str, float]:

@@ -30,6 +30,7 @@ from surehand.forecast.regressors import (
     Regressor,
 )
 from surehand.forecast.speed import BlurScaling, evidence_limit
+from surehand.utils.arguments import checks_arguments
 from surehand.utils.arrays import Floats
 from surehand.utils.files import digest, read_bytes, replace_folder, write_json
 from surehand.utils.formats import BUNDLED, Format, damaged
@@ -142,6 +143,7 @@ class Forecaster:
             novelty,
         )
 
+    @checks_arguments
     def losses_at(self, forecast: Forecast, velocities: ArrayLike) -> Floats:
         """(n,) the loss if the frame were taken at each of n speeds. It never falls with speed."""
         if self.speed_effect is None:
@@ -164,6 +166,7 @@ class Forecaster:
         start = forecast.loss - (0 if own == UNKNOWN_SPEED else changes[-1])
         return (start + changes[:-1]).clip(*limits)
 
+    @checks_arguments
     def speed_limit(self, forecast: Forecast, max_loss: float = DEFAULT_LOSS_LIMIT) -> float:
         """The highest speed, in m/s, whose loss is at most `max_loss`.
 
@@ -189,6 +192,7 @@ class Forecaster:
         return bounds
 
 
+@checks_arguments
 def save_forecaster(
     forecaster: Forecaster,
     folder: str | os.PathLike[str],
@@ -246,6 +250,7 @@ def _write(forecaster: Forecaster, folder: Path) -> None:
     write_json(folder / FORMAT.file, header | description)
 
 
+@checks_arguments
 def load_forecaster(folder: str | os.PathLike[str] | None = None) -> Forecaster:
     """Loads a forecaster folder, or the bundled forecaster for the bundled model."""
     folder = BUNDLED_FORECASTER if folder is None else Path(folder)

@@ -25,6 +25,7 @@ HIGH_NOVELTY = 0.8
 LOOK_ALIKES = ("haze", "overexposure", "darkness", "motion_blur", "defocus")
 BLANK_CONTRAST = 30  # a view with less, and with no edges, is one colour under uneven light
 DARKEST, BRIGHTEST = 12, 253  # mean levels; no lit surface is beyond them
+MAX_CLIPPED = 0.94  # share of white pixels; even a product photo on white has fewer
 
 
 class Verdict(NamedTuple):
@@ -61,6 +62,8 @@ def obstruction(features: Mapping[str, float], standing: Level) -> Verdict | Non
         return Verdict("blind", "lens covered, or too dark")
     if is_blank(features) and features["brightness"] > BRIGHTEST:
         return Verdict("blind", CAUSES["overexposure"])
+    if features["clipped_bright"] > MAX_CLIPPED and not is_blank(features):
+        return Verdict("caution", CAUSES["overexposure"])
     hidden = sum(features[name] for name in OBSTRUCTIONS)
     level = _level(hidden, CAUTION_HIDDEN, BLIND_HIDDEN, standing)
     if level == "ok":

@@ -3,7 +3,6 @@
 import math
 import os
 from dataclasses import dataclass
-from numbers import Real
 from time import monotonic
 from typing import Any
 
@@ -19,6 +18,7 @@ from surehand.sources.frames import Frame
 from surehand.streaming import health
 from surehand.streaming.health import MAX_AGE, RECOVERY_SECONDS, STALE, Level, Verdict
 from surehand.streaming.repeats import RepeatCounter
+from surehand.utils.arguments import checks_arguments
 from surehand.utils.arrays import Pixels
 from surehand.utils.images import ImageSource, read_image
 
@@ -72,6 +72,7 @@ class CameraMonitor:
         max_loss: The forecast loss above which it says `caution`, and advises slowing down.
     """
 
+    @checks_arguments
     def __init__(
         self,
         forecaster: Forecaster | str | os.PathLike[str] | None = None,
@@ -89,6 +90,7 @@ class CameraMonitor:
         self._last_seen: tuple[Pixels, Verdict] | None = None
         self._limits: list[tuple[float, float]] = []  # recent times and speeds
 
+    @checks_arguments
     def update(
         self,
         image: Frame | ImageSource | None,
@@ -119,8 +121,8 @@ class CameraMonitor:
         time = monotonic() if time is None else time
         if image is None:
             return self.no_frame(time)
-        if not (isinstance(time, Real) and math.isfinite(time) and isinstance(age, Real)):
-            raise SurehandError(f"`time` and `age` must be seconds, not {time!r} and {age!r}.")
+        if not math.isfinite(time):
+            raise SurehandError(f"`time` must be a number of seconds, not {time}.")
         rgb, standing = read_image(image), self._debouncer.verdict.level
         speeds = magnitude(velocity, "velocity"), magnitude(angular_velocity, "angular_velocity")
         forecast = self.forecaster.predict(rgb, *speeds)
@@ -139,6 +141,7 @@ class CameraMonitor:
             limit = self._speed_limit(forecast, lens is not None, view) if usable else 0.0
         return Health(float(time), *verdict, forecast, self._steadied(limit, time), usable)
 
+    @checks_arguments
     def no_frame(self, time: float) -> Health:
         """Call it when a live camera is late. The answer is `blind`."""
         limit = self._steadied(0.0 if self.forecaster.speed_effect else None, time)

@@ -20,6 +20,7 @@ from surehand.streaming.monitor import CameraMonitor, Health
 from surehand.streaming.tracker import Fused, Fusion
 from surehand.structures.camera import IntrinsicsLike
 from surehand.structures.observations import Observations
+from surehand.utils.arguments import checks_arguments
 from surehand.utils.images import ImageSource, read_image
 
 log = logging.getLogger(__name__)
@@ -80,6 +81,7 @@ class Watcher:
         depth_scale: Metres for each unit of the depth images, if they are not as `update` says.
     """
 
+    @checks_arguments
     def __init__(
         self,
         model: Segmenter | str | os.PathLike[str] | None = None,
@@ -110,6 +112,7 @@ class Watcher:
         self._fusion, self._image_size = Fusion(), (0, 0)
         self._offered: dict[int, tuple[int, int]] = {}  # the last grasps' points by track, in order
 
+    @checks_arguments
     def update(
         self,
         image: Frame | ImageSource | None,
@@ -173,6 +176,7 @@ class Watcher:
             grasps=grasps,
         )
 
+    @checks_arguments
     def no_frame(self, time: float) -> Report:
         """Call it when a live camera is late. The report is `blind`, and offers nothing."""
         return self._without_parts(self._monitor.no_frame(time))

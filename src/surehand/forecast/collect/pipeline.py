@@ -12,12 +12,14 @@ from surehand.forecast.collect.jobs import Job, check_table_path, run_jobs
 from surehand.forecast.collect.recordings import Wheel, bag_job, is_trial_log, log_jobs
 from surehand.forecast.collect.simulation import Simulation
 from surehand.sources.bags import Topics, is_bag
+from surehand.utils.arguments import checks_arguments
 from surehand.utils.files import files_under
 from surehand.utils.images import image_size, photos_under
 
 Place = str | os.PathLike[str]
 
 
+@checks_arguments
 @dataclass(frozen=True)
 class CollectOptions:
     """How `collect_table` makes its frames.
@@ -47,6 +49,7 @@ class CollectOptions:
     topics: Topics = field(default_factory=Topics)
 
 
+@checks_arguments
 def collect_table(
     sources: Place | Sequence[Place],
     out: Place,

@@ -15,6 +15,7 @@ from surehand.forecast.collect.jobs import Cells, Job, table_row
 from surehand.forecast.features import wheel_velocity
 from surehand.forecast.table import SYNONYMS, read_distances
 from surehand.sources.bags import Bag, Topics
+from surehand.utils.arguments import checks_arguments
 from surehand.utils.arrays import Floats
 from surehand.utils.images import images_under, read_image
 from surehand.utils.spreadsheets import Sheet, read_sheet
@@ -25,6 +26,7 @@ LOG_SYNONYMS = SYNONYMS | dict.fromkeys(("image", "file_name", "filename", "path
 LOG_SYNONYMS |= {"dt": "interval", "encoder_pulses": "pulses", "timestamp": "time"}
 
 
+@checks_arguments
 @dataclass(frozen=True)
 class Wheel:
     """A wheel with an encoder, which turns a trial log's pulses into speed.

@@ -21,7 +21,10 @@ from surehand.forecast.fit.methods import (
 from surehand.forecast.fit.validation import HeldOut, held_out, steadied, trial_scores
 from surehand.forecast.forecaster import Forecaster, Predictor
 from surehand.forecast.table import Rows, read_rows
+from surehand.utils.arguments import checks_arguments
 from surehand.utils.arrays import Floats
+
+TREE_COST = 0.02  # share of the RMSE that trees must save, since they are slower and larger
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Fit:
     scores: dict[str, Any]  # in plain types
 
 
+@checks_arguments
 def fit_forecaster(table: Rows | str | os.PathLike[str], seed: int = 0) -> Fit:
     """Fits a forecaster to a table from `collect_table`, or to a CSV file with its columns.
 
@@ -54,7 +58,7 @@ def _fit(rows: Rows, seed: int) -> Fit:
     pair = results["extended_forest"].forecasts + results["extended_network"].forecasts
     results["blend"] = HeldOut(pair / 2, {})
     methods = trial_scores(rows, results, seed)
-    best = min(methods, key=lambda key: methods[key]["rmse"])
+    best = min(methods, key=lambda key: methods[key]["rmse"] * (1 + TREE_COST * METHODS[key].forest))
     training = rows.filtered()
 
     # A robot may know both its speeds, one or neither. Each case gets its own fit and intervals.
