@@ -125,6 +125,18 @@ def test_a_sorted_log_keeps_its_frames_by_their_numbers(trials, tmp_path):
     assert [row["confidence"] for row in cells(trials / "t.csv")] == ["1.0", "0.9"]
 
 
+def test_frames_of_16_bits_share_one_scale_so_a_dark_trial_stays_dark(trials, tmp_path):
+    for trial, level in (("slow", 4000), ("fast", 200)):
+        for path in (trials / trial).iterdir():
+            Image.fromarray(np.full((8, 8), level, np.uint16)).save(path)
+    (trials / "log.csv").write_text(
+        "trial,control,distance,velocity\n" + "slow,1,1,1\nfast,0,1,1\n" * 2
+    )
+    surehand.collect_table(trials, tmp_path / "t.csv", sharp_eyed)
+    bright, *_, dark = (float(row["brightness"]) for row in cells(tmp_path / "t.csv"))
+    assert dark < bright / 10
+
+
 def test_a_log_that_does_not_match_its_frames_is_named(trials, tmp_path):
     (trials / "log.csv").write_text("trial,control,distance,velocity\nslow,1,1,1\nfast,0,1,1\n")
     with pytest.raises(SurehandError, match=r"1 rows for trial slow.*2 images"):

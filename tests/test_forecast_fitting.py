@@ -153,6 +153,10 @@ def test_fit_saves_a_forecaster_that_opens_without_scikit_learn(cli, tmp_path, s
     assert max(importances, key=importances.get) == "brightness"
     assert (out / "report.html").read_text().count("<img") == 3
     assert "already holds a forecaster" in cli("forecast", "fit", table, "--out", out)[2]
+    (out / "report.html").write_text("<!doctype html><title>Mine</title>")
+    assert "not from surehand" in cli("forecast", "fit", table, "--out", out, "--overwrite")[2]
+    surehand.save_forecaster(surehand.load_forecaster(out), out, overwrite=True)
+    assert "Mine" in (out / "report.html").read_text()
 
     forecaster = surehand.load_forecaster(out)
     slow, unknown, fast = (forecaster.predict(scene.pixels, v).loss for v in (0.1, None, 1))

@@ -77,6 +77,7 @@ def test_a_version_1_forecaster_is_saved_again_as_it_was(tmp_path):
         ),
         ("forecaster.json", lambda data: data.replace(b'_version": 1', b'_version": 9'), "Upgrade"),
         ("forecaster.json", lambda data: data.replace(b'"inputs"', b'"other"'), "damaged"),
+        ("forecaster.json", lambda data: data.replace(b"      0.0,", b"NaN,"), "damaged"),
         ("forecaster.json", lambda data: b"{}", "not a forecaster"),
     ],
 )

@@ -105,10 +105,12 @@ def fit(
         overwrite: Replace the forecaster at --out.
         protocol: With paper, its 200 random splits are added to the validation on held-out trials.
     """
-    from surehand.forecast.forecaster import FORMAT, REPORT_FILE
+    from surehand.forecast.forecaster import FORMAT, REPORT, REPORT_FILE
     from surehand.forecast.table import read_rows
+    from surehand.utils.outputs import check_output
 
     FORMAT.check_writable(out, overwrite, [table])
+    check_output(out / REPORT_FILE, REPORT)
     rows = read_rows(table)  # before the slow imports, so that a bad table fails quickly
 
     from surehand.forecast.fit.report import conclusion, save_report, score_tables
@@ -148,14 +150,17 @@ def predict(
         velocity: The camera's speed in m/s, if it is known.
         angular_velocity: How fast it turns in rad/s, if that is known.
     """
-    from surehand.utils.images import photos_under
+    from surehand.sources.folders import shared_levels
+    from surehand.utils.images import decode_image, photos_under
 
     forecaster, frames, failures = surehand.load_forecaster(folder), [], 0
     for source in sources:
         paths: list[Path] = photos_under(source) if source.is_dir() else [source]
+        levels = shared_levels(paths)  # so that a dark 16-bit frame stays dark
         for path in paths or [source]:
             try:
-                forecast = forecaster.predict(path, velocity, angular_velocity)
+                rgb = decode_image(path, str(path), levels=levels)
+                forecast = forecaster.predict(rgb, velocity, angular_velocity)
             except SurehandError as error:
                 log.error("surehand: %s", error if paths else f"{source} has no images.")
                 failures += 1

@@ -35,6 +35,7 @@ from surehand.utils.arrays import Floats
 from surehand.utils.files import digest, read_bytes, replace_folder, write_json
 from surehand.utils.formats import BUNDLED, Format, damaged
 from surehand.utils.images import ImageSource
+from surehand.utils.outputs import Kind, check_output
 
 UNKNOWN_SPEED = -1.0  # as the speed trees of format version 1 see it
 RANGE_MARGIN = 0.05  # share of a feature's fitted range that a frame may lie beyond it
@@ -45,6 +46,8 @@ NOTABLE_LOSS = 0.05  # a smaller one is given no cause
 FORMAT = Format("forecaster", "forecaster.json", version=2, made_by="surehand forecast fit")
 ARRAYS_FILE, REPORT_FILE = "arrays.safetensors", "report.html"
 MAX_BYTES = 1_000_000_000
+REPORT_TITLE = "Forecast of lost detection confidence"
+REPORT = Kind("report", rb"<!doctype html>.*?<title>%b" % REPORT_TITLE.encode())
 BUNDLED_FORECASTER = BUNDLED / "forecaster"
 
 
@@ -209,6 +212,8 @@ def save_forecaster(
     """
     out = Path(folder).resolve()
     FORMAT.check_writable(out, overwrite)
+    if write_report:
+        check_output(out / REPORT_FILE, REPORT)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{out.name}", dir=out.parent) as scratch:
         draft = Path(scratch, "draft")
@@ -216,7 +221,7 @@ def save_forecaster(
         _write(forecaster, draft)
         if write_report:
             write_report(draft / REPORT_FILE)
-        replace_folder(draft, out, outdated=[REPORT_FILE])
+        replace_folder(draft, out, outdated=[REPORT_FILE] * REPORT.marks(out / REPORT_FILE))
 
 
 def _write(forecaster: Forecaster, folder: Path) -> None:
@@ -280,6 +285,8 @@ def load_forecaster(folder: str | os.PathLike[str] | None = None) -> Forecaster:
     try:
         if unknown := {*stored["ranges"]} - {*FRAME_FEATURES, *MOTION_FEATURES}:
             raise ValueError(f"{min(unknown)} is not a feature")
+        if not np.isfinite(list(stored["ranges"].values())).all():
+            raise ValueError("a feature's range is not finite")
         return Forecaster(
             tuple(
                 Predictor(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
+from surehand.forecast.causes import main_cause
 from surehand.forecast.features import HARMLESS_FEATURES, MOTION_FEATURES
 from surehand.forecast.forecaster import Forecast
 from surehand.forecast.quality import CAUSES
@@ -76,7 +77,7 @@ def view_verdict(forecast: Forecast, max_loss: float, standing: Level, ranges: b
     """What the forecast says. With `ranges`, a feature beyond its own makes a view unfamiliar."""
     level = _level(forecast.loss, max_loss, max(BLIND_LOSS, max_loss), standing)
     if level != "ok":
-        return Verdict(level, forecast.cause or "poor view")
+        return Verdict(level, main_cause(forecast.features) or forecast.cause or "poor view")
     if ranges and (beyond := [n for n in forecast.outside if n not in HARMLESS_FEATURES]):
         return Verdict("caution", f"{beyond[0]} is outside the forecaster's range")
     return CLEAR if _level(forecast.novelty, HIGH_NOVELTY, 1, standing) == "ok" else UNFAMILIAR

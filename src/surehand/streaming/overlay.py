@@ -31,7 +31,7 @@ def overlay(rgb: Pixels, report: Report) -> Pixels:
     velocity = report.forecast.features.get("velocity")
     facts = f"forecast loss {max(report.forecast.loss, 0):.2f}    speed "
     facts += "unknown" if velocity is None else f"{velocity:.1f} m/s"
-    facts += "" if report.speed_limit is None else f"    advised limit {report.speed_limit:.1f} m/s"
+    facts += "" if report.speed_limit is None else f"    advised limit {report.speed_limit:.2f} m/s"
     pen = ImageDraw.Draw(page)
     pen.text((8, 4), f"{report.verdict.upper()}: {report.reason}", ink_on(colour), font(17))
     pen.text((8, 27), facts, ink_on(colour), font(14))

@@ -223,7 +223,7 @@ def _reason(health: Health, fused: Fused, grasps: Grasps) -> str:
     counts = {kind: sum(flags) for kind, flags in _warnings(fused).items()}
     notes = [f"{n} {kind} part{'s' * (n > 1)}" for kind, n in counts.items() if n]
     if fused.parts.doubt > HIGH_DOUBT:
-        notes.append("high doubt: parts may be missed or wrong")
+        notes.append("high doubt")
     if grasps.depth_fault:
         notes.append(f"no poses: {grasps.depth_fault}")
     return "; ".join(notes if notes and health.verdict == "ok" else [health.reason, *notes])

@@ -15,9 +15,10 @@ from surehand.forecast.collect.jobs import Cells, Job, table_row
 from surehand.forecast.features import wheel_velocity
 from surehand.forecast.table import SYNONYMS, read_distances
 from surehand.sources.bags import Bag, Topics
+from surehand.sources.folders import shared_levels
 from surehand.utils.arguments import checks_arguments
 from surehand.utils.arrays import Floats
-from surehand.utils.images import images_under, read_image
+from surehand.utils.images import decode_image, images_under
 from surehand.utils.spreadsheets import Sheet, read_sheet
 
 LOG_COLUMNS = ["trial", "control", "distance", "velocity", "angular_velocity", "scene"]
@@ -67,9 +68,12 @@ def log_jobs(path: Path, detector: Detector, wheel: Wheel | None) -> list[Job]:
     if "angular_velocity" in sheet.columns:
         columns["angular_velocity"] = _cells(sheet.numbers("angular_velocity", optional=True))
 
+    levels = shared_levels(files)  # one scale for all trials, so that a dark one stays dark
+
     def rows(numbers: list[int]) -> Iterator[Cells]:
         for row in numbers:
-            rgb, cells = read_image(files[row]), {name: each[row] for name, each in columns.items()}
+            rgb = decode_image(files[row], str(files[row]), levels=levels)
+            cells = {name: each[row] for name, each in columns.items()}
             yield table_row(cells, rgb, top_score(detector(rgb)))
 
     return [Job(trial, len(own), partial(rows, own)) for trial, own in by_trial.items()]
@@ -96,6 +100,7 @@ def bag_job(path: Path, control: bool, detector: Detector, topics: Topics) -> Jo
                 "angular_velocity": frame.angular_velocity,
             }
             yield table_row(cells, frame.rgb, top_score(detector(frame.rgb)))
+        bag.close()
 
     return Job(path.name, bag.frame_count, rows)
 

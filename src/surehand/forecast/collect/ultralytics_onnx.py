@@ -65,7 +65,7 @@ class UltralyticsOnnx:
         self._type = INPUT_TYPES[image.type]
         names = _literal(said, "names", [])
         self.class_names = list(map(str, names.values() if isinstance(names, dict) else names))
-        self._selected = said.get("end2end") == "True" or _literal(said, "args", {}).get("nms")
+        self._selected = said.get("end2end") == "True" or "'nms': True" in said.get("args", "")
         maker = (said.get("head", "") + said.get("description", "")).lower().replace("-", "")
         self._is_detr = "rtdetr" in maker
 
@@ -78,11 +78,11 @@ class UltralyticsOnnx:
         if not ((scores > -1e-3) & (scores < 1 + 1e-3)).all():
             raise ValueError("its scores are not in 0..1")
         corners = (boxes - np.tile(offset, 2)) / np.tile(scale, 2)
-        corners = corners.clip(0, np.tile(rgb.shape[1::-1], 2))
         likely = scores >= MIN_SCORE
         corners, scores, labels = corners[likely], scores[likely], labels[likely]
         sized = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).tolist()
         kept = cv2.dnn.NMSBoxesBatched(sized, scores.tolist(), labels.tolist(), 0, NMS_IOU)
+        corners = corners.clip(0, np.tile(rgb.shape[1::-1], 2))
         return [
             (self._name(labels[n]), min(float(scores[n]), 1), corners[n])
             for n in kept[:MAX_DETECTIONS]

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from surehand.forecast.fit.methods import METHODS
 from surehand.forecast.fit.selection import Fit
+from surehand.forecast.forecaster import REPORT_TITLE
 from surehand.visualization.pages import Illustration, Section, save_page
 from surehand.visualization.plots import COLOURS, panels
 from surehand.visualization.tables import Table
@@ -73,7 +74,7 @@ def save_report(path: Path, fit: Fit) -> None:
     }
     sections = [Section(table.title, table) for table in score_tables(fit.scores)]
     sections += [Section(title, None, [Illustration("", each)]) for title, each in pictures.items()]
-    save_page(path, "Forecast of lost detection confidence", conclusion(fit.scores), sections)
+    save_page(path, REPORT_TITLE, conclusion(fit.scores), sections)
 
 
 def _agreement(fit: Fit) -> Figure:

@@ -58,7 +58,9 @@ def _fit(rows: Rows, seed: int) -> Fit:
     pair = results["extended_forest"].forecasts + results["extended_network"].forecasts
     results["blend"] = HeldOut(pair / 2, {})
     methods = trial_scores(rows, results, seed)
-    best = min(methods, key=lambda key: methods[key]["rmse"] * (1 + TREE_COST * METHODS[key].forest))
+    best = min(
+        methods, key=lambda key: methods[key]["rmse"] * (1 + TREE_COST * METHODS[key].forest)
+    )
     training = rows.filtered()
 
     # A robot may know both its speeds, one or neither. Each case gets its own fit and intervals.
