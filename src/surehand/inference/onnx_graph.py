@@ -35,6 +35,8 @@ class OnnxGraph:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads or 0
         options.log_severity_level = 3
+        # A plan for each number of candidates would make memory grow, and is no faster.
+        options.enable_mem_pattern = False
         # Each graph has its own threads. Left spinning, they would take cores from the next step.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         try:
