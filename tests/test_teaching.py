@@ -17,7 +17,7 @@ from surehand.datasets import Dataset, LabelledImage, read_dataset
 from surehand.datasets.mixture import joined_classes
 from surehand.datasets.photos import Part, encode_mask
 from surehand.datasets.scenes import draw_scene, write_scenes
-from surehand.teaching import course, drafts
+from surehand.teaching import course, drafts, equipment
 from surehand.teaching.labelled import hold_out, photos_to_calibrate
 from surehand.teaching.rehearsal import read_rehearsal, save_rehearsal, with_known_parts
 from surehand.teaching.unlabelled import Views, gather
@@ -27,6 +27,7 @@ from surehand.teaching import foundation, teacher
 from surehand.teaching.regions import mask_iou
 
 SIZE = (240, 320)
+TINY_MODEL = Path(__file__).parent / "stored/v1/model"
 
 
 def write_video(path, frames, repeats):
@@ -38,38 +39,37 @@ def write_video(path, frames, repeats):
 
 
 def write_labelled(folder, count):
-    """Drawn tools, whose handles are `grasp` and whose other parts are all one new class."""
-    write_scenes(folder, count, SIZE, tools=2)
+    """Drawn tools, among which the shaft of a screwdriver has a new name."""
+    write_scenes(folder, count, SIZE, tools=1)
     path = folder / "_annotations.coco.json"
-    content = json.loads(path.read_text())
-    content["categories"] = [{"id": 1, "name": "grasp"}, {"id": 2, "name": "<tip>"}]
-    for annotation in content["annotations"]:
-        annotation["category_id"] = min(annotation["category_id"], 2)
-    path.write_text(json.dumps(content))
+    path.write_text(path.read_text().replace('"drive"', '"<tip>"'))
 
 
 def test_teaching_makes_a_model_for_a_robot_and_goes_on(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(teacher, "SIDE", 280)
-    monkeypatch.setattr(teacher, "MAX_VIEWS", 2)
+    monkeypatch.setattr(teacher, "SIDE", 224)
+    monkeypatch.setattr(teacher, "MAX_VIEWS", 1)
+    monkeypatch.setattr(equipment, "MIN_PHOTOS", 20)
     monkeypatch.setattr(teacher, "PartHead", partial(teacher.PartHead, steps=100))
     photos, out = tmp_path / "photos", tmp_path / "model"
-    write_labelled(photos / "labelled", 5)
-    scenes = [draw_scene(seed, SIZE, tools=2) for seed in range(100, 104)]
+    write_labelled(photos / "labelled", 16)
+    start = shutil.copytree(TINY_MODEL, tmp_path / "start")
+    write_scenes(start / "rehearsal", 4, SIZE, tools=2, first_seed=200)
+    scenes = [draw_scene(seed, SIZE, tools=1) for seed in range(100, 104)]
     for number, scene in enumerate(scenes[:3]):
         Image.fromarray(scene.pixels).save(photos / f"{number}.png")
     write_video(photos / "clip.avi", [scenes[3].pixels], repeats=3)
     before = sorted(photos.rglob("*"))
-    command = ["teach", str(photos), "--out", str(out), "--minutes", "0.05"]
+    command = ["teach", str(photos), "--out", str(out), "--init", str(start), "--minutes", "0.05"]
 
     assert main(command) == 0
     assert sorted(photos.rglob("*")) == before
     model = surehand.load(out)
-    assert model.class_names == (*surehand.load().class_names, "<tip>")
+    assert model.class_names == (*surehand.load(start).class_names, "<tip>")
     assert surehand.load_forecaster(out / "forecaster").detector == model.identity
-    assert "<tip>" in read_rehearsal(out).class_names
+    assert {"<tip>", "drive"} <= set(read_rehearsal(out).class_names)
     page = (out / "report.html").read_text()
     assert "&lt;tip&gt;" in page and "<tip>" not in page
-    assert "45 more labelled photos" in page and "on 1 labelled photo" in capsys.readouterr().out
+    assert "34 more labelled photos" in page and "on 3 labelled photos" in capsys.readouterr().out
 
     lessons = read_dataset(tmp_path / "model.work/_annotations.coco.json").splits["train"]
     overlaps = []
@@ -103,7 +103,7 @@ def test_teaching_makes_a_model_for_a_robot_and_goes_on(tmp_path, monkeypatch, c
 )
 def test_teaching_replaces_nothing_that_it_did_not_make(tmp_path, out, message):
     write_labelled(tmp_path / "photos", 2)
-    shutil.copytree(Path(__file__).parent / "stored/v1/model", tmp_path / "other")
+    shutil.copytree(TINY_MODEL, tmp_path / "other")
     (tmp_path / "notes.work").mkdir()
     (tmp_path / "notes.work/mine.txt").write_text("mine")
     before = sorted(tmp_path.rglob("*"))
@@ -150,6 +150,7 @@ def test_a_draft_counts_only_once_it_is_changed_or_checked(tmp_path):
     resaved, moved, checked = paths = sorted(folder.glob("*.json"))
     contents = [json.loads(path.read_text(), parse_int=float) for path in paths]
     assert np.median([len(shape["points"]) for each in contents for shape in each["shapes"]]) < 30
+    assert len(read_dataset(resaved).splits["train"][0].parts) == len(data.splits["train"][0].parts)
     contents[1]["shapes"][0]["points"][0][0] += 2
     contents[2]["flags"]["checked"] = True
     for path, content in zip(paths, contents, strict=True):

@@ -32,6 +32,8 @@ FLAGS = {"0": False, "false": False, "": False, "none": False, "1": True, "true"
 
 Annotations = list[tuple[str, dict[str, Any]]]  # each with its source
 
+OWN_INFO = {"contributor": "surehand"}  # marks files whose crowd regions need no explaining
+
 
 def is_coco(content: Any) -> bool:
     return isinstance(content, dict) and len(content.keys() & {"images", "annotations"}) > (
@@ -81,7 +83,7 @@ def read_coco(path: Path, content: dict[str, Any], collector: Collector) -> None
         group = None if image.get("group") is None else str(plain_id(image["group"]))
         photo = replace(photo, group=group, image_id=image_id, categories=names)
         collector.add(photo, labels, path, hint)
-    if flagged:
+    if flagged and content.get("info") != OWN_INFO:
         meaning = "They are regions to ignore. Set iscrowd to 0 on any that are parts."
         if exporter:
             meaning = f"{exporter} sets it on every run-length mask, so they are read as parts."

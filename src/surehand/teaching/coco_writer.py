@@ -8,6 +8,7 @@ from typing import Any
 from pycocotools import mask as coco_mask
 
 from surehand.datasets import LabelledImage
+from surehand.datasets.coco import OWN_INFO
 from surehand.utils.files import write_json
 
 ANNOTATIONS_FILE = "_annotations.coco.json"
@@ -31,4 +32,4 @@ def write_coco(folder: Path, photos: Sequence[LabelledImage], class_names: Seque
             annotations.append({"id": len(annotations) + 1, "image_id": image_id} | entry | extent)
     categories = [{"id": label, "name": name} for label, name in enumerate(class_names) if label]
     content = {"images": images, "annotations": annotations, "categories": categories}
-    write_json(folder / ANNOTATIONS_FILE, content, indent=None)
+    write_json(folder / ANNOTATIONS_FILE, {"info": OWN_INFO} | content, indent=None)

@@ -3,14 +3,11 @@
 import hashlib
 import logging
 import random
-import sys
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-
-from tqdm import tqdm
 
 from surehand.datasets import Dataset, LabelledImage, read_dataset
 from surehand.datasets.mixture import joined_classes
@@ -24,7 +21,7 @@ from surehand.teaching import rehearsal
 from surehand.teaching.coco_writer import ANNOTATIONS_FILE, write_coco
 from surehand.teaching.drafts import MAX_DRAFTS, most_useful, sort_drafts, write_draft
 from surehand.teaching.labelled import file_key, hold_out
-from surehand.teaching.unlabelled import gather
+from surehand.teaching.unlabelled import gather, progress_bar
 from surehand.teaching.workspace import Progress, WorkFolder
 from surehand.training_plan import TrainingOptions
 from surehand.utils.files import files_under
@@ -115,7 +112,7 @@ class Course:
             taught = [k for k, name in enumerate(self.class_names) if class_key(name) in keys]
             labelled, lessons = (
                 [rehearsal.with_known_parts(photo, model, taught) for photo in photos]
-                for photos in (labelled, tqdm(lessons, "Finding known objects", delay=2))
+                for photos in (labelled, progress_bar(lessons, "Finding known objects"))
             )
         old = rehearsal.read_rehearsal(self.kept) if self.kept else None
         if self.kept and old is None:
@@ -190,8 +187,7 @@ class Course:
         # change that order, so the photos with cached features still come first.
         paths = sorted(pool.sources, key=lambda path: random.Random(path.name).random())
         lessons: list[Lesson] = []
-        interval = 0.5 if sys.stderr.isatty() else 60  # seconds between updates of the bar
-        for path in tqdm(paths, "Labelling", unit="photo", mininterval=interval):
+        for path in progress_bar(paths, "Labelling"):
             if time.monotonic() > deadline and len(lessons) >= MIN_LESSONS:
                 log.info("The teacher's share of the time is up, after %d photos.", len(lessons))
                 break

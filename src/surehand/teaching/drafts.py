@@ -5,6 +5,7 @@ A draft counts as labels only once a person has changed it, or has ticked its `c
 
 import hashlib
 import shutil
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -57,7 +58,12 @@ def write_draft(photo: LabelledImage, class_names: Sequence[str], folder: Path) 
     if image.with_suffix(".json").exists():
         return
     shapes = []
-    for number, part in enumerate(photo.parts, 1):
+    groups, repeats = dict[tuple[int | None, int], int](), Counter[tuple[int | None, int]]()
+    for part in photo.parts:
+        # A group is an object, but two shapes of one class in a group would be read as one part.
+        repeats[part.object_id, part.label] += 1
+        key = part.object_id, repeats[part.object_id, part.label]
+        number = groups.setdefault(key, len(groups) + 1)
         (rows, columns), mask = part.window()
         corner = columns.start, rows.start
         shapes += labelme_shapes(mask, class_names[part.label], number, corner=corner)[0]

@@ -17,9 +17,9 @@ from surehand.teaching.labelled import photos_to_calibrate
 log = logging.getLogger(__name__)
 
 FORECASTER_FOLDER = "forecaster"
-MIN_PHOTOS, MAX_PHOTOS = 6, 60  # that the forecaster is fitted on
-MIN_SCENES, MAX_SCENES = 3, 8  # degraded from each
-SCENES_A_MINUTE = 180  # on one core
+MIN_PHOTOS, MAX_PHOTOS = 9, 200  # that the forecaster is fitted on
+MIN_SCENES, MAX_SCENES = 2, 8  # degraded from each
+SCENES_A_MINUTE = 400  # on one core
 
 
 def add_forecaster(
@@ -29,7 +29,7 @@ def add_forecaster(
     folder, table = model.folders[0] / FORECASTER_FOLDER, scratch / "forecast.csv"
     if not folder.exists():  # training removes the one for the earlier weights
         affordable = round(SCENES_A_MINUTE * minutes)
-        count = min(max(affordable // MAX_SCENES, MIN_PHOTOS), MAX_PHOTOS)
+        count = min(max(affordable // 4, MIN_PHOTOS), MAX_PHOTOS, len(photos))
         options = CollectOptions(
             scenes=min(max(affordable // count, MIN_SCENES), MAX_SCENES), seed=seed
         )
@@ -40,7 +40,11 @@ def add_forecaster(
             collect_table(paths, table, model, options, overwrite=True)
             save_forecaster(fit_forecaster(table, seed).forecaster, folder, overwrite=True)
         except SurehandError as error:
-            return f"No forecaster could be fitted. {error}"
+            log.debug("The forecaster failed: %s", error)
+            return (
+                "No forecaster could be fitted: the model must find its parts in at least five "
+                "image files. Teach it for longer, or add photos."
+            )
     return "The model has a forecaster of its own."
 
 

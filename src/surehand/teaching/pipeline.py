@@ -20,6 +20,7 @@ from surehand.teaching.labelled import with_corrections
 from surehand.teaching.report import REPORT_FILE, save_report
 from surehand.teaching.workspace import WorkFolder
 from surehand.training_plan import TrainingOptions, make_plan
+from surehand.utils.arguments import checks_arguments
 from surehand.utils.files import digest
 from surehand.utils.outputs import PAGE, check_output, sole_writer
 
@@ -47,6 +48,7 @@ class Teaching:
     photos_to_calibrate: int
 
 
+@checks_arguments
 def teach(
     folder: str | os.PathLike[str],
     out: str | os.PathLike[str],

@@ -11,12 +11,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from surehand.datasets.photos import LabelledImage, Part, encode_mask
 from surehand.teaching.foundation import DINOV2, PATCH, SAM2, Outliner, PatchEncoder, scaled_to
 from surehand.teaching.part_head import UNKNOWN, PartHead, Patches
 from surehand.teaching.regions import components, grown, mask_iou, prompt_for, without_specks
+from surehand.teaching.unlabelled import progress_bar
 from surehand.utils.arrays import Bools, Floats, Ints, Pixels
 from surehand.utils.images import read_image
 
@@ -38,7 +38,7 @@ class Lesson:
 
     Attributes:
         photo: Its parts, and a crowd region where the teacher was unsure.
-        doubt: From 0 to 1, the share of what may be a part that the teacher is unsure of.
+        doubt: From 0 to 1, about the share of what may be a part that the teacher is unsure of.
         appearance: A (C,) unit vector. Photos that look alike have similar ones.
     """
 
@@ -70,7 +70,7 @@ class Teacher:
         views = int(np.clip(VIEWS // len(photos), 1, MAX_VIEWS))
         rows = []
         self.appearances: list[Floats] = []  # of the labelled photos, as in a `Lesson`
-        for photo in tqdm(photos[:MAX_EXAMPLES], "Learning the labelled photos", unit="photo"):
+        for photo in progress_bar(photos[:MAX_EXAMPLES], "Learning the labelled photos"):
             for view, (rgb, label_map) in enumerate(_turned_views(photo, views)):
                 features = self.encoder.features(rgb, SIDE)
                 rows.append(_as_presence(Patches.labelled(features, label_map, classes)))
@@ -84,7 +84,6 @@ class Teacher:
         size, patch = (rgb.shape[0], rgb.shape[1]), PATCH * max(rgb.shape) / SIDE
         features = self.encoder.features(rgb, SIDE)
         probabilities = self.head.probabilities(features, size)
-        presence = 1 - probabilities[0]
         outlined, unsure = self._outline(rgb, probabilities, patch)
 
         found, sure_area = [], 0.0
@@ -98,7 +97,8 @@ class Teacher:
         parts = self._snapped(rgb, found)
         crowds = (encode_mask(unsure),) if unsure.any() else ()
         candidates = (outlined | unsure).sum()
-        doubt = 1 - sure_area / candidates if candidates else float(presence.max())
+        # A speck of doubt in an empty view is not worth a person's time.
+        doubt = (candidates - sure_area) / (candidates + 0.01 * unsure.size)
         photo = LabelledImage(path, size, tuple(parts), crowds)
         return Lesson(photo, float(doubt), _appearance(features))
 

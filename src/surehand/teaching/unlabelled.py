@@ -2,9 +2,11 @@
 
 import hashlib
 import logging
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -18,6 +20,8 @@ from surehand.utils.files import replacing
 from surehand.utils.images import read_image, resized
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 SIDE = 800  # pixels: enough to correct a draft on, and more than the model sees
 MAX_PHOTOS = 1000  # and as many frames
@@ -50,6 +54,11 @@ class Views:
         return is_new
 
 
+def progress_bar(items: Sequence[T], title: str) -> Iterable[T]:
+    """Shows the time left: often on a terminal, and twice a minute in a log."""
+    return tqdm(items, title, unit="file", delay=2, mininterval=0.5 if sys.stderr.isatty() else 30)
+
+
 def gather(
     photos: Sequence[Path], videos: Sequence[Path], known: Iterable[Pixels], exif: bool, out: Path
 ) -> Pool:
@@ -77,7 +86,7 @@ def _images(
     photos: Sequence[Path], videos: Sequence[Path], exif: bool
 ) -> Iterator[tuple[Path, str, Pixels]]:
     """Each image's file, a short name and its pixels. A file that cannot be read is named."""
-    for path in tqdm([*photos, *videos], "Reading the unlabelled files", unit="file", delay=2):
+    for path in progress_bar([*photos, *videos], "Reading the unlabelled files"):
         try:
             if path not in videos:
                 yield path, path.stem[:40], read_image(path, exif)
