@@ -26,12 +26,10 @@ test-lowest: $(LOWEST)/.installed
 docs: $(FULL)/.installed
 	$(FULL)/bin/mkdocs build --strict
 
-# What depends on the bundled weights: make bundled DATA=the-folder-with-tools-and-backgrounds
+# What depends on the bundled weights: make bundled DATA=the-photos RENDERS=the-rendered-tables
 bundled: $(FULL)/.installed
-	$(FULL)/bin/surehand forecast collect $(DATA)/tools/train --scenes 4 \
-		--backgrounds $(DATA)/backgrounds/train --out runs/bundled.csv --overwrite
-	$(FULL)/bin/surehand forecast fit runs/bundled.csv --out $(BUNDLED)/forecaster --overwrite
-	mv $(BUNDLED)/forecaster/report.html runs/bundled.html
+	$(FULL)/bin/python recipes/bundled_forecaster.py $(DATA)/tools/train:130 $(RENDERS):110 \
+		$(DATA)/objects:60
 	rm -f $(BUNDLED)/tools/calibration.json
 	$(FULL)/bin/surehand calibrate $(DATA)/tools/calibration --model $(BUNDLED)/tools
 

@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,15 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("SUREHAND_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture(autouse=True)
+def library_logging(monkeypatch):
+    """A command takes over the logger, and that must not reach the next test."""
+    log = logging.getLogger("surehand")
+    monkeypatch.setattr(log, "propagate", True)
+    monkeypatch.setattr(log, "handlers", [])
+    log.setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")

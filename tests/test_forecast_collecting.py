@@ -196,7 +196,7 @@ def test_ssdlite_weights_from_an_imagenet_start_load_without_a_download(tmp_path
 
 
 def test_a_hugging_face_detector_is_read_from_its_folder(tmp_path, scene):
-    import transformers as hub
+    hub = pytest.importorskip("transformers")
 
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
     config = hub.YolosConfig(
@@ -210,6 +210,7 @@ def test_a_hugging_face_detector_is_read_from_its_folder(tmp_path, scene):
 
 
 def test_the_ssdlite_example_learns_and_its_weights_load(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("torch")
     images, boxes = [], []
     for number, x in enumerate((4, 24)):
         photo = Image.new("RGB", (64, 64), "white")
