@@ -149,6 +149,7 @@ def test_foreign_newer_and_damaged_folders_are_explained(tmp_path):
 
 
 def test_observations_convert_to_supervision(model, scene):
+    pytest.importorskip("supervision")
     seen = model.segment(scene.pixels)
     detections = seen.to_supervision()
     assert detections.mask.shape == (len(seen), 480, 640) and detections.mask.dtype == bool
