@@ -7,22 +7,28 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
+import timm
 import torch
 from safetensors.torch import load_file
 
 import surehand
 from surehand.cli import main
 from surehand.datasets import read_dataset
-from surehand.datasets.masked_images import MaskedImage, masked_image
+from surehand.datasets.masked_images import IGNORED, Instance, MaskedImage, masked_image
+from surehand.datasets.scenes import draw_scene
 from surehand.inference.config import BUNDLED_MODEL
 from surehand.inference.segmenter import Segmenter
+from surehand.network.batches import Batch
 from surehand.network.designs import DESIGNS, build, engine_for
 from surehand.network.live import export
+from surehand.network.live.loss import live_losses
 from surehand.network.storage import load_network
 from surehand.network.training import trainer
+from surehand.network.training.folding import fold_batch_norm
 from surehand.network.training.initial_weights import starting_network
 from surehand.network.training.scene_stream import Scenes
 from surehand.training_plan import TrainingOptions, make_plan
@@ -203,3 +209,36 @@ def test_a_study_writes_its_findings_and_resumes(cli, small_scenes, tiny_rcnn, t
     assert cli(*command)[:2] == (0, tables)
     assert len(kept) == 6 and kept == {path: path.stat().st_mtime_ns for path in kept}
     assert "other settings (epochs " in cli(*command, "--epochs", 9)[2]
+
+
+def test_an_unlabelled_class_and_an_ignored_region_are_not_background(model):
+    """Whatever the network finds there, the trunk's score loss must not push it down."""
+    network = load_network(BUNDLED_MODEL, model.config)
+    pixels = draw_scene(0, (192, 256), tools=2).pixels
+    everywhere = Instance(IGNORED, 0, 0, 0, np.full((192, 256), 255, np.uint8))
+
+    def score_loss(*arguments):
+        batch = Batch.of([MaskedImage(pixels, *arguments)], "cpu")
+        return live_losses(network, batch, np.random.default_rng(0))["score"].item()
+
+    assert score_loss() > 0.5
+    assert score_loss([everywhere]) == 0
+    assert score_loss([], frozenset(range(1, 6))) < 0.1 * score_loss()
+
+
+@pytest.mark.parametrize("backbone", ["mobilenetv3_large_100", "test_resnet", "test_efficientnet"])
+def test_folding_batch_norm_changes_no_answer(backbone):
+    torch.manual_seed(0)
+    network, pixels = timm.create_model(backbone, features_only=True), torch.randn(2, 3, 64, 64)
+    network(pixels)  # gives the norms statistics of their own
+    expected = network.eval()(pixels)
+    fold_batch_norm(network)
+    torch.testing.assert_close(network(pixels), expected, atol=1e-4, rtol=1e-3)
+
+
+def test_a_version_1_model_is_fine_tuned_into_one_with_guards(small_scenes, tmp_path):
+    start = Path(__file__).parent / "stored/v1/model"
+    surehand.train(small_scenes, tmp_path / "m", TrainingOptions(init=start, epochs=0.5))
+    model = surehand.load(tmp_path / "m")
+    assert model.segment(start.parent / "scene.png").person is not None
+    assert load_network(tmp_path / "m", model.config).heads.prototypes.any()

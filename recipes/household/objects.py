@@ -20,6 +20,9 @@ class Piece(NamedTuple):
     material: Material
 
 
+Maker = Callable[[Palette], list[Piece]]
+
+
 def changed(pieces: list[Piece], change: Callable[[Mesh], Mesh]) -> list[Piece]:
     return [piece._replace(mesh=change(piece.mesh)) for piece in pieces]
 
@@ -268,6 +271,27 @@ def pliers(p: Palette) -> list[Piece]:
             Piece("clamp", loft(-0.003, jaw, widths, 0.009, side * widths / 2, power=5), steel)
         )
     return pieces
+
+
+def wrench(p: Palette) -> list[Piece]:
+    u, steel = p.between, p.steel()
+    length, radius, gap = u(0.12, 0.22), u(0.011, 0.018), u(0.6, 0.9)
+    angles = np.linspace(gap, 2 * np.pi - gap, 18) + u(0, 0.4)
+    jaws = tube(
+        radius * np.cos(angles),
+        radius * np.sin(angles),
+        radius * np.array([0.4, 0.9, 1.1, 0.9, 0.4]),
+        0.007,
+    )
+    shank = loft(
+        -1.2 * radius,
+        -length,
+        radius * np.array([1.3, 1.1, 1.3]),
+        0.005,
+        power=5,
+        caps=(0.01, 0.06),
+    )
+    return [Piece("grasp", shank, steel), Piece("turn", jaws, steel)]
 
 
 def racket(p: Palette) -> list[Piece]:
@@ -559,7 +583,7 @@ def clutter(p: Palette) -> list[Piece]:
 
 
 # How often each kind is drawn.
-KINDS: dict[Callable[[Palette], list[Piece]], float] = {
+KINDS: dict[Maker, float] = {
     knife: 11, spoon: 9, fork: 4, trowel: 5, spatula: 2.5, hammer: 8, screwdriver: 3.5,
     scissors: 2.5, pliers: 1, racket: 2, drill: 2, cup: 5, mug: 9, bowl: 5, pot: 3, bottle: 3.5,
     can: 2, screen: 1.5, pen: 3.5, cable: 2, clutter: 7,

@@ -7,7 +7,7 @@ import argparse
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import drjit as dr
@@ -21,10 +21,21 @@ from recipes.household.objects import CLASSES, Piece
 from recipes.household.tables import Table, random_table
 from surehand.datasets.photos import encode_mask
 
-WIDTH, HEIGHT = 512, 384
+mi.set_variant("llvm_ad_rgb")
+mi.set_log_level(mi.LogLevel.Error)
+
 ATLAS_WIDTH = 256
-RAYS_PER_OBJECT_PIXEL = 8
 MIN_AREA = 12  # pixels
+
+
+class Film(NamedTuple):
+    width: int
+    height: int
+    object_rays: int  # for each pixel
+    table_rays: int
+
+
+TRAINING_FILM = Film(512, 384, 8, 1)
 
 
 def merged_mesh(pieces: Sequence[Piece]) -> Any:
@@ -77,8 +88,9 @@ def merged_mesh(pieces: Sequence[Piece]) -> Any:
     return mesh
 
 
-def trace(table: Table, pieces: Sequence[Piece], seed: int) -> tuple[NDArray[Any], ...]:
+def trace(table: Table, pieces: Sequence[Piece], seed: int, film: Film) -> tuple[NDArray[Any], ...]:
     """Radiance and albedo (H, W, 3), and the piece at each pixel's centre (H, W), or -1."""
+    width, height = film.width, film.height
     scene = mi.load_dict(
         {
             "type": "scene",
@@ -96,8 +108,8 @@ def trace(table: Table, pieces: Sequence[Piece], seed: int) -> tuple[NDArray[Any
                 ),
                 "film": {
                     "type": "hdrfilm",
-                    "width": WIDTH,
-                    "height": HEIGHT,
+                    "width": width,
+                    "height": height,
                     "rfilter": {"type": "box"},
                 },
             },
@@ -106,12 +118,12 @@ def trace(table: Table, pieces: Sequence[Piece], seed: int) -> tuple[NDArray[Any
     camera = scene.sensors()[0]
 
     def rays(pixels: NDArray[Any], offsets: NDArray[Any]) -> Any:
-        xs, ys = (pixels % WIDTH + offsets[0]) / WIDTH, (pixels // WIDTH + offsets[1]) / HEIGHT
+        xs, ys = (pixels % width + offsets[0]) / width, (pixels // width + offsets[1]) / height
         return camera.sample_ray_differential(
             0, 0, mi.Point2f(xs.astype("f"), ys.astype("f")), mi.Point2f(0.5)
         )[0]
 
-    everywhere = np.arange(WIDTH * HEIGHT)
+    everywhere = np.arange(width * height)
     hit = scene.ray_intersect(rays(everywhere, np.full(2, 0.5)))
     albedo, face = (
         hit.bsdf().eval_diffuse_reflectance(hit),
@@ -119,11 +131,11 @@ def trace(table: Table, pieces: Sequence[Piece], seed: int) -> tuple[NDArray[Any
     )
     dr.eval(albedo, face)
     owners = np.repeat(np.arange(len(pieces)), [len(piece.mesh.faces) for piece in pieces])
-    piece_map = np.append(owners, -1)[np.array(face)].reshape(HEIGHT, WIDTH)
+    piece_map = np.append(owners, -1)[np.array(face)].reshape(height, width)
 
     # The light on a table is smooth, so one ray a pixel is enough there. Objects get the rest.
     near_objects = cv2.dilate((piece_map >= len(table.furniture)).view(np.uint8), np.ones((3, 3)))
-    counts = np.where(near_objects.ravel(), RAYS_PER_OBJECT_PIXEL, 1)
+    counts = np.where(near_objects.ravel(), film.object_rays, film.table_rays)
     counts[: -counts.sum() % 65536] += 1  # as for the atlas
     pixels = np.repeat(everywhere, counts)
     offsets = np.where(
@@ -139,7 +151,7 @@ def trace(table: Table, pieces: Sequence[Piece], seed: int) -> tuple[NDArray[Any
         [np.bincount(pixels, channel) / counts for channel in np.nan_to_num(np.array(paths))]
     )
     radiance, albedo = (
-        np.ascontiguousarray(np.array(each).T, np.float32).reshape(HEIGHT, WIDTH, 3)
+        np.ascontiguousarray(np.array(each).T, np.float32).reshape(height, width, 3)
         for each in (radiance, albedo)
     )
     return radiance, albedo, piece_map
@@ -168,13 +180,12 @@ def developed(
     return (255 * cv2.pow(np.tanh(np.maximum(picture, 0)), 1 / 2.2)).astype(np.uint8)
 
 
-def render_scene(
-    seed: int, photos: Sequence[Path], scans: Path | None
+def render_table(
+    table: Table, seed: int, film: Film = TRAINING_FILM
 ) -> tuple[NDArray[np.uint8], list[dict[str, Any]]]:
     """An RGB picture, and its COCO annotations without ids."""
-    table = random_table(Palette(np.random.default_rng(seed), photos), scans)
     pieces = table.furniture + [piece for _, own in table.objects for piece in own]
-    radiance, albedo, piece_map = trace(table, pieces, seed)
+    radiance, albedo, piece_map = trace(table, pieces, seed, film)
     annotations, first = [], len(table.furniture)
     for number, (kind, own) in enumerate(table.objects):
         for part in sorted({piece.part for piece in own if piece.part}):
@@ -202,8 +213,6 @@ def render_scene(
 
 def render_set(out: Path, seeds: range, data: Path | None) -> None:
     """Without `data`, the scenes hold no scans and no photo textures."""
-    mi.set_variant("llvm_ad_rgb")
-    mi.set_log_level(mi.LogLevel.Error)
     photos = (
         []
         if data is None
@@ -213,7 +222,10 @@ def render_set(out: Path, seeds: range, data: Path | None) -> None:
     for seed in tqdm(seeds, "Rendering", mininterval=10):
         labels = out / f"{seed:06}.labels"
         if not labels.exists():
-            picture, annotations = render_scene(seed, photos, data and data / "scans")
+            palette = Palette(np.random.default_rng(seed), photos)
+            picture, annotations = render_table(
+                random_table(palette, data and data / "scans"), seed
+            )
             cv2.imwrite(
                 str(labels.with_suffix(".jpg")), picture[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 95]
             )
@@ -223,11 +235,11 @@ def render_set(out: Path, seeds: range, data: Path | None) -> None:
 
 
 def write_index(out: Path) -> None:
-    images, annotations = [], []
+    images, annotations, (width, height, *_) = [], [], TRAINING_FILM
     for labels in sorted(out.glob("*.labels")):
         image_id = int(labels.stem)
         images.append(
-            {"id": image_id, "file_name": f"{labels.stem}.jpg", "width": WIDTH, "height": HEIGHT}
+            {"id": image_id, "file_name": f"{labels.stem}.jpg", "width": width, "height": height}
         )
         for entry in json.loads(labels.read_text()):
             annotations.append(entry | {"id": len(annotations) + 1, "image_id": image_id})

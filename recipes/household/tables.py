@@ -1,5 +1,6 @@
 """A random table with objects on it, and a camera that looks at them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from recipes.household.materials import Palette, Texture
-from recipes.household.objects import KINDS, Piece, changed
+from recipes.household.objects import KINDS, Maker, Piece, changed, pliers, wrench
 from recipes.household.scans import RULES, scanned
 from recipes.household.surfaces import Array, block, grid_mesh, lathe
 
@@ -25,7 +26,8 @@ class Table:
     sky: Texture  # the radiance from every direction, by latitude and longitude
 
 
-def random_table(p: Palette, scans: Path | None) -> Table:
+def random_table(p: Palette, scans: Path | None, kinds: Sequence[Maker] = ()) -> Table:
+    """With `kinds`, the table holds one of each, in place of a random choice."""
     view = float(np.exp(p.between(np.log(0.45), np.log(1.25))))  # metres across the frame
     elevation, fov = (
         np.radians(p.between(22, 65) if p.chance(0.7) else p.between(65, 89)),
@@ -40,8 +42,8 @@ def random_table(p: Palette, scans: Path | None) -> Table:
     extent = view * np.array([0.42, min(0.3 / np.sin(elevation), 0.5)])
     count = round(p.between(7, 15) * view**0.8)
     objects, taken = [], np.zeros((0, 2))
-    for _ in range(count):
-        kind, pieces = _random_object(p, scans)
+    for make in kinds or [None] * count:
+        kind, pieces = (make.__name__, make(p)) if make else _random_object(p, scans)
         pieces, footprint = _placed(p, pieces, extent, taken)
         if pieces:
             objects.append((kind, pieces))
@@ -51,7 +53,9 @@ def random_table(p: Palette, scans: Path | None) -> Table:
 
 
 def _random_object(p: Palette, scans: Path | None) -> tuple[str, list[Piece]]:
-    if scans and p.chance(SCAN_SHARE):
+    if p.chance(SCAN_SHARE):
+        if scans is None:  # the scans hold most of these two kinds
+            return ("wrench", wrench(p)) if p.chance(0.6) else ("pliers", pliers(p))
         name = str(p.rng.choice(list(RULES)))
         return name, scanned(p, scans / name)
     odds = np.array(list(KINDS.values()))

@@ -1,0 +1,103 @@
+"""The bundled model on rendered tables that it was not trained on, and in harder cases."""
+
+import cv2
+import numpy as np
+import pytest
+
+import surehand
+from surehand.datasets.distractors import draw_arm
+from surehand.utils.formats import BUNDLED
+from surehand.utils.images import read_image
+
+
+@pytest.fixture(scope="module")
+def table():
+    return read_image(BUNDLED / "tables/0.jpg")
+
+
+def with_arm(rgb, seed, hand):
+    """The picture with a drawn arm whose hand is at (x, y), and the arm's mask."""
+    arm = draw_arm(np.random.default_rng(10_000 + seed))
+    affine = cv2.getRotationMatrix2D((245, 64), 150 - 25 * seed, 1.1)
+    affine[:, 2] += np.subtract(hand, (245, 64))
+    moved = arm.warped(affine, rgb.shape[:2])
+    mask = moved.cover(moved.instances) > 127
+    return np.where(mask[..., None], moved.pixels, rgb), mask
+
+
+def test_a_table_s_parts_are_found_and_grouped_into_objects(model, table):
+    seen = model.segment(table)
+    objects = [set(seen[seen.objects == number].names) for number in set(seen.objects)]
+    for expected in ({"grasp", "pound"}, {"grasp", "cut"}, {"contain"}):
+        assert expected in objects
+    assert not seen.held.any() and seen.person_map().max() < 0.5
+
+
+def test_far_tools_get_a_second_look(model, scene, monkeypatch):
+    far = np.full((1440, 1920, 3), np.median(scene.pixels, (0, 1)), np.uint8)
+    far[500:980, 700:1340] = scene.pixels
+    engine, calls = model.engines[0], []
+    trunk = engine.trunk
+    monkeypatch.setattr(engine, "trunk", lambda image: calls.append(image.size) or trunk(image))
+    found = model.segment(far).label_map()[500:980, 700:1340]
+    truth = (scene.masks * scene.labels[:, None, None]).max(0)
+    assert (found == truth)[truth > 0].mean() > 0.6
+    assert len(calls) > 1 and sum(calls[1:]) < 1.6 * calls[0]
+
+
+def test_a_hint_sends_the_second_look_to_a_place(model, monkeypatch):
+    engine, calls, bare = model.engines[0], [], np.full((480, 640, 3), 120, np.uint8)
+    trunk = engine.trunk
+    monkeypatch.setattr(engine, "trunk", lambda image: calls.append(image.size) or trunk(image))
+    assert len(model.segment(bare)) == 0 and len(calls) == 1
+    assert len(model.segment(bare, hints=[[300, 200, 340, 215]])) == 0 and len(calls) == 3
+    with pytest.raises(surehand.SurehandError, match="hints"):
+        model.segment(bare, hints=[1, 2, 3])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_arm_is_seen_and_gets_no_grasp(model, table, seed):
+    rgb, arm = with_arm(table, seed, (330, 260))
+    seen = model.segment(rgb)
+    assert seen.person_map()[arm].mean() > 0.5
+    assert not any(arm[round(g.point[1]), round(g.point[0])] for g in model.grasps(seen))
+
+
+def test_a_held_object_is_marked_whole(model, table):
+    seen = model.segment(table)
+    hammer = seen[seen.objects == seen.objects[seen.names.index("pound")]]
+    end = hammer.boxes[hammer.names.index("grasp")][[2, 1]]
+    held = model.segment(with_arm(table, 0, end)[0])
+    assert held.held[held.names.index("pound")]
+    assert not held.held[held.names == "contain"].any()
+
+
+@pytest.mark.parametrize("shade", [15, 120, 240])
+def test_an_empty_bench_stays_quiet(model, shade):
+    noise = np.random.default_rng(0).normal(0, 2, (480, 640, 3))
+    seen = model.segment((shade + noise).astype(np.uint8))
+    assert len(seen) == 0 and seen.doubt < 0.15 and seen.variance_maps()[1].max() < 0.05
+
+
+def test_misses_show_in_doubt_and_in_the_epistemic_map(model, table):
+    sharp, smeared = model.segment(table), model.segment(cv2.GaussianBlur(table, (0, 0), 6))
+    assert smeared.doubt > sharp.doubt + 0.15
+    lost = (sharp.label_map() > 0) & (smeared.label_map() == 0)
+    epistemic = smeared.variance_maps()[1]
+    assert epistemic[lost].mean() > 3 * epistemic[sharp.label_map() == 0].mean()
+
+
+def test_a_selection_keeps_each_part_s_guards(model, table):
+    seen = model.segment(table)
+    handles = seen[seen.names == "grasp"]
+    whole, places = handles.origin
+    assert whole is seen and len(handles) == seen.names.count("grasp") > 1
+    for name in ("scores", "novelty", "objects", "held"):
+        np.testing.assert_array_equal(getattr(handles, name), getattr(seen, name)[places])
+    assert (np.diff(seen.scores) <= 0).all() and ((seen.novelty > 0) & (seen.novelty < 1)).all()
+
+
+def test_an_ensemble_keeps_the_guards(table):
+    rgb, arm = with_arm(table, 1, (330, 260))
+    seen = surehand.load(["bundled", "bundled"]).segment(rgb)
+    assert seen.person_map()[arm].mean() > 0.5 and seen.novelty.all()
