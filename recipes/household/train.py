@@ -17,12 +17,14 @@ if __name__ == "__main__":
     parser.add_argument("--learning-rate", type=float, default=3e-3)
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("surehand").setLevel(logging.INFO)
     options = surehand.TrainingOptions(
         init=given.init,
         dropout_rate=0.5,
         minutes=given.minutes,
         learning_rate=given.learning_rate,
+        batch_size=6,
         seed=given.seed,
         backgrounds=given.data / "stop_signs",
         arms=given.work / "arms",

@@ -190,13 +190,14 @@ def draw_scene(seed: int, size: tuple[int, int] = (480, 640), tools: int = 4) ->
 
 @checks_arguments
 def write_scenes(
-    folder: Path,
+    folder: str | Path,
     count: int,
     size: tuple[int, int] = (480, 640),
     tools: int = 4,
     first_seed: int = 0,
 ) -> None:
     """Writes scenes as a COCO data set."""
+    folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     images, annotations = [], []
     for seed in range(first_seed, first_seed + count):

@@ -83,7 +83,7 @@ def _dense_losses(
         "score": 3 * score_loss / parts,
         "box": 2 * (part_loss * shares).sum() / parts,
         "object": ((0.7 * object_loss + 0.3 * sibling_loss.sum(1)) * shares).sum() / parts,
-        "deep": (nll[owned] * shares).sum() / parts + 2.5 * (nll * empty).mean(),
+        "deep": 1.5 * (nll[owned] * shares).sum() / parts + 4 * (nll * empty).mean(),
         "any part": 2 * cross_entropy(dense.any_part, owned.float(), part_weights),
         "person": 2.5 * cross_entropy(dense.person, targets.person, person_weights),
         "pixel": 1.5 * functional.nll_loss(pixel_logs, targets.pixel_labels, ignore_index=-1),
@@ -125,7 +125,7 @@ def _head_losses(
     windows = mask_windows(boxes[some]).cpu().numpy()
     masks = torch.from_numpy(window_masks([chosen.parts[i] for i in some], windows)).to(device)
     return {
-        "class": 1.5 * functional.nll_loss(class_logs, labels),
+        "class": 2.5 * functional.nll_loss(class_logs, labels),
         "mask": 3 * counts * _mask_loss(mask_logits, masks, negatives[some]),
     }
 

@@ -44,10 +44,10 @@ from surehand.visualization.plots import save_figure, training_curves
 log = logging.getLogger(__name__)
 
 CURVE_POINTS, VALIDATIONS = 100, 10  # in a run
-MAX_VALIDATION_PHOTOS = 60
+CURVE_PHOTOS, TUNING_PHOTOS = 24, 48  # the most that each validation takes
 CHECKPOINT_SECONDS = 120
-CANDIDATE_SCORES = (0.3, 0.4, 0.2, 0.1)  # ties go to the earlier
-GUARD_SCENES = 24, 1600  # the fewest and the most. Between them, a tenth of those trained on
+CANDIDATE_SCORES = (0.3, 0.4, 0.15)  # ties go to the earlier
+GUARD_SCENES = 24, 900  # the fewest and the most. Between them, a tenth of those trained on
 
 
 def train(
@@ -163,7 +163,7 @@ def _fit(
             if validating or int(CURVE_POINTS * progress) > int(CURVE_POINTS * before):
                 point = {"step": trainer.steps, "epoch": epoch, "loss": float(np.mean(losses))}
                 if validating and held_out:
-                    point |= _validate(trainer, held_out, plan.config)
+                    point |= _validate(trainer, _spread(held_out, CURVE_PHOTOS), plan.config)
                 trainer.history.append(point)
                 losses = []
                 bar.set_postfix_str(_status(trainer.history), refresh=False)
@@ -184,8 +184,7 @@ def _validate(
     """F and PMQ of the averaged weights, with dropout off."""
     guards = config.guards and replace(config.guards, min_score=0)  # not yet calibrated
     model = Segmenter([engine_for(replace(config, guards=guards), trainer.averaged)])
-    some = photos[:: -(-len(photos) // MAX_VALIDATION_PHOTOS)]
-    scores = [score_photo(photo, model.segment(photo.pixels(), samples=1)) for photo in some]
+    scores = [score_photo(photo, model.segment(photo.pixels(), samples=1)) for photo in photos]
     result = Evaluation(model.class_names, scores)
     return {"validation_f": result.weighted_f, "validation_pmq": result.quality.pmq}
 
@@ -196,7 +195,12 @@ def _tuned(trainer: Trainer, held_out: list[LabelledImage]) -> ModelConfig:
     if not any(photo.parts for photo in held_out):
         return config
     choices = [replace(config, min_candidate_score=score) for score in CANDIDATE_SCORES]
-    return max(choices, key=lambda choice: sum(_validate(trainer, held_out, choice).values()))
+    some = _spread(held_out, TUNING_PHOTOS)
+    return max(choices, key=lambda choice: sum(_validate(trainer, some, choice).values()))
+
+
+def _spread(photos: list[LabelledImage], most: int) -> list[LabelledImage]:
+    return photos[:: -(-len(photos) // most)]
 
 
 def _status(history: list[dict[str, float]]) -> str:

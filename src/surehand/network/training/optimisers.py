@@ -57,7 +57,7 @@ class QuickRecipe:
             # Orthogonalising a matrix this large would cost more than the rest of the step.
             slow = weights in gentle or weights.numel() > 1_000_000
             matrix = weights.ndim > 1 and weights.shape[1] > 1 and len(weights) >= 16
-            key = (matrix and not slow, 0.08 if slow else 1.0, 0.05 * (weights.ndim > 1))
+            key = (matrix and not slow, 0.12 if slow else 1.0, 0.05 * (weights.ndim > 1))
             groups.setdefault(key, []).append(weights)
         for_muon, for_adam = (
             [
