@@ -11,11 +11,13 @@ from surehand.inference.engine import Engine
 from surehand.inference.live_engine import LiveEngine
 from surehand.inference.onnx_graph import OnnxGraph, Provider, providers_for
 from surehand.inference.segmenter import Segmenter
+from surehand.utils.arguments import checks_arguments
 from surehand.utils.distributed import local_rank
 
 Folder = str | os.PathLike[str]
 
 
+@checks_arguments
 def load(
     model: Folder | Sequence[Folder] | None = None,
     threads: int | None = None,

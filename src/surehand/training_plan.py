@@ -12,6 +12,7 @@ from surehand.datasets.photos import Dataset
 from surehand.errors import SurehandError
 from surehand.inference.config import BUNDLED_MODEL, Guards, ModelConfig
 from surehand.inference.presets import NARROW, PRESETS, RcnnShape
+from surehand.utils.arguments import checks_arguments
 from surehand.utils.distributed import world_size
 
 T = TypeVar("T")
@@ -24,6 +25,7 @@ START_CHOICES = (
 QUICK_REGIONS = 64  # per image. Mask R-CNN's usual 512 would take most of a step on a CPU
 
 
+@checks_arguments
 @dataclass(frozen=True)
 class TrainingOptions:
     """How to train. None leaves a choice to the starting model, or else to the preset.

@@ -18,7 +18,7 @@ from surehand.utils.formats import BUNDLED, Format, damaged
 CONFIG_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
 TRUNK_FILE, HEADS_FILE = "trunk.onnx", "heads.onnx"
 FORMAT = Format("model", CONFIG_FILE, version=2, made_by="surehand train")
-BUNDLED_MODEL = BUNDLED / "tools"
+BUNDLED_MODEL = BUNDLED / "household"
 HUB_ID = re.compile(r"(?P<id>(?P<owner>\w[\w.-]*)/[\w.-]+)(@(?P<revision>.+))?")
 
 

@@ -1,7 +1,5 @@
 """A model as users hold it: segmenting, and finding grasps."""
 
-import hashlib
-import json
 import logging
 from collections.abc import Sequence
 from functools import cached_property
@@ -21,14 +19,16 @@ from surehand.grasping.safe_region import (
     Calibration,
     graspable_names,
 )
-from surehand.inference.config import CONFIG_FILE, HEADS_FILE, TRUNK_FILE, WEIGHTS_FILE
+from surehand.inference.config import WEIGHTS_FILE
 from surehand.inference.engine import Engine, Samples
 from surehand.inference.guards import assessed
 from surehand.merging.alignment import aligned
 from surehand.merging.clustering import Merged, cluster_detections
 from surehand.structures.camera import IntrinsicsLike
 from surehand.structures.observations import Observations
-from surehand.utils.files import digest, read_json
+from surehand.utils.arguments import checks_arguments
+from surehand.utils.files import digest
+from surehand.utils.formats import damaged
 from surehand.utils.images import ImageSource, read_image
 
 log = logging.getLogger(__name__)
@@ -61,19 +61,10 @@ class Segmenter:
     @cached_property
     def identity(self) -> str:
         """A hash of the weights. Forecasters and calibrations record the one they were made for."""
-        return f"surehand:{digest(folder / WEIGHTS_FILE for folder in self.folders)}"
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """A hash of all that decides the results: the graphs, the weights and the settings."""
-        hashed = hashlib.sha256()
-        for folder in self.folders:
-            # The settings are read as stored, so that a later release's defaults change nothing.
-            settings = read_json(folder / CONFIG_FILE) | {"training": None}
-            files = [folder / name for name in (WEIGHTS_FILE, TRUNK_FILE, HEADS_FILE)]
-            hashed.update(json.dumps(settings, sort_keys=True).encode())
-            hashed.update(digest(filter(Path.exists, files)).encode())
-        return hashed.hexdigest()[:16]
+        try:
+            return f"surehand:{digest(folder / WEIGHTS_FILE for folder in self.folders)}"
+        except OSError as error:
+            raise damaged(Path(error.filename), error) from error
 
     @cached_property
     def calibration(self) -> Calibration | None:
@@ -158,6 +149,7 @@ class Segmenter:
         )
         return merged if samples.cues is None else assessed(merged, samples.cues)
 
+    @checks_arguments
     def grasps(
         self,
         seen: Observations | Merged,
@@ -196,6 +188,7 @@ class Segmenter:
             seen, threshold, self.graspable, rules, depth, intrinsics, depth_scale, near
         )
 
+    @checks_arguments
     def read_calibration(self, path: Path) -> Calibration:
         """Reads a calibration, and refuses one that was made for other weights."""
         calibration = Calibration.read(path)

@@ -21,9 +21,11 @@ from surehand.structures.observations import (
     frame_doubt,
     labels_and_scores,
 )
+from surehand.utils.arguments import checks_arguments
 from surehand.utils.arrays import Bools, Floats, Ints
 
 
+@checks_arguments
 @dataclass(frozen=True)
 class MergeRules:
     """The thresholds of merging. The defaults are those of Mur-Labadia et al.

@@ -264,23 +264,23 @@ class Observations:
 
     def probability(self, part: int) -> Floats:
         """(H, W) the mean over samples of the chance that a pixel is in the part."""
-        return self._pasted(part, self.maps[part].probability)
+        return self._pasted(part, "probability")
 
     def aleatoric(self, part: int) -> Floats:
         """(H, W) the doubt within each sample: the mean of p(1 - p)."""
-        return self._pasted(part, self.maps[part].aleatoric)
+        return self._pasted(part, "aleatoric")
 
     def epistemic(self, part: int) -> Floats:
         """(H, W) the disagreement between samples: the variance of p."""
-        return self._pasted(part, self.maps[part].epistemic)
+        return self._pasted(part, "epistemic")
 
     def votes(self, part: int) -> Floats:
         """(H, W) the share of all samples that put a pixel in the part."""
-        return self._pasted(part, self.maps[part].votes)
+        return self._pasted(part, "votes")
 
     def mask(self, part: int) -> Bools:
         """(H, W) true where the probability is above 0.5."""
-        return self._pasted(part, self.maps[part].mask)
+        return self._pasted(part, "mask")
 
     def label_map(self) -> Ints:
         """(H, W) indexes into `class_names`. Of masks that overlap, score x probability decides."""
@@ -358,7 +358,10 @@ class Observations:
 
         return np.asarray(cv2.resize(small, self.image_size[::-1]), np.float32)
 
-    def _pasted(self, part: int, values: Any) -> Any:
+    def _pasted(self, part: int, name: str) -> Any:
+        if not isinstance(part, int | np.integer):
+            raise SurehandError(f"`part` must be the index of a part, not {part!r}.")
+        values = getattr(self.maps[part], name)
         frame = np.zeros(self.image_size, values.dtype)
         frame[self.maps[part].region] = values
         return frame

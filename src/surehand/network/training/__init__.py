@@ -7,10 +7,12 @@ from pathlib import Path
 from surehand.datasets import Dataset, read_dataset
 from surehand.errors import needs_extra
 from surehand.training_plan import TrainingOptions
+from surehand.utils.arguments import checks_arguments
 
 Source = Dataset | str | os.PathLike[str]
 
 
+@checks_arguments
 def train(
     data: Source | Sequence[Source],
     out: str | os.PathLike[str],

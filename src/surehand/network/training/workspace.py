@@ -23,7 +23,8 @@ class Workspace:
     def check(self, settings: dict[str, Any], resume: bool, overwrite: bool) -> None:
         """Refuses a run that would destroy something, or resume a different run."""
         FORMAT.check_writable(self.out, overwrite)
-        if self.folder.is_dir() and not self._settings.exists() and any(self.folder.glob("[!.]*")):
+        is_ours = self._settings.exists() or (self.folder / CONFIG_FILE).exists()
+        if self.folder.is_dir() and not is_ours and any(self.folder.glob("[!.]*")):
             raise SurehandError(
                 f"{self.folder} is not a run of surehand's. Move it, or choose another `out`."
             )
@@ -47,6 +48,6 @@ class Workspace:
 
     def publish(self) -> None:
         """Moves the finished model into place. Users' own files in an old model folder stay."""
+        for own in (self.checkpoint, self._settings):
+            own.unlink(missing_ok=True)
         replace_folder(self.folder, self.out, outdated=OUTDATED)
-        for leftover in (self.checkpoint, self._settings):
-            (self.out / leftover.name).unlink(missing_ok=True)
