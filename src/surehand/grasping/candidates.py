@@ -24,6 +24,9 @@ from surehand.structures.camera import IntrinsicsLike
 
 log = logging.getLogger(__name__)
 
+# The default floors. Raw scores run high. A calibrated one also counts a poor outline as wrong,
+# though a point well inside that outline is still on the part.
+RAW_CERTAINTY, CALIBRATED_CERTAINTY = 0.9, 0.7
 WORKING_SIDE = 160  # cells; a larger part is searched on every second pixel, or fewer
 # Without depth a finger's thickness is a guess: this share of the part's width, up to this share
 # of the image's diagonal.
@@ -91,6 +94,7 @@ class _Search:
         self._seen, self._scores, self._layout = seen, seen.scores, Layout(seen, graspable)
         self._threshold, self._rules, self._depth, self._near = threshold, rules, depth, near
         self._held, self._unfamiliar = seen.held, seen.unfamiliar
+        self._min_certainty = _min_certainty(rules, seen)
         self._paired: set[int] = set()
 
     @cached_property
@@ -112,7 +116,7 @@ class _Search:
         working = None if target.working is None else layout.names[target.working]
         if rules.working and rules.working.strip().casefold() != (working or "").casefold():
             return reasons.NOT_WANTED
-        if self._scores[part] < max(self._threshold, rules.min_certainty):
+        if self._scores[part] < max(self._threshold, self._min_certainty):
             return reasons.TOO_UNCERTAIN
 
         head = None if target.working is None else layout.outline(target.working).mean(0)
@@ -148,7 +152,7 @@ class _Search:
         grip, step = target.grip, _step(target)
         sureness = certainty(grip, self._scores[target.part], self._layout.claimed, step)
         safe = sureness >= self._threshold
-        usable = safe & (sureness >= self._rules.min_certainty)
+        usable = safe & (sureness >= self._min_certainty)
         if not usable.any():
             return reasons.TOO_UNCERTAIN
         if self._rules.workspace is not None:
@@ -209,6 +213,13 @@ class _Search:
         if not target.is_body:  # the far side of a ring or a hook
             hits |= (owners[:, 0, :] == target.part + 1).any(0) & (distances > 3)
         return min(float(distances[hits.argmax()]), limit) if hits.any() else limit
+
+
+def _min_certainty(rules: GraspRules, seen: Parts) -> float:
+    if rules.min_certainty is not None:
+        return rules.min_certainty
+    # A model has calibrated scores if it has guards, and then it maps people.
+    return RAW_CERTAINTY if seen.person is None else CALIBRATED_CERTAINTY
 
 
 def _step(target: Target) -> int:

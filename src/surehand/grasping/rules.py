@@ -50,7 +50,8 @@ class GraspRules:
         max_width_pixels: The opening in pixels, for use without depth.
         workspace: The box x1, y1, x2, y2, in pixels, in which the point must lie.
         min_certainty: The least score x probability at the point, from 0 to 1. A safe region is
-            right on average, but a grasp stakes all on one point, so it asks for more.
+            right on average, but a grasp stakes all on one point, so it asks for more. The
+            default is 0.7 for a model with calibrated scores, and 0.9 for any other.
         gripper: The sizes of the fingers and the palm.
         graspable: The classes to take, in place of `model.graspable`.
     """
@@ -59,7 +60,7 @@ class GraspRules:
     max_width: float | None = None
     max_width_pixels: float | None = None
     workspace: Sequence[float] | None = None
-    min_certainty: float = 0.9
+    min_certainty: float | None = None
     gripper: Gripper = field(default_factory=Gripper)
     graspable: str | Sequence[str] | None = None
 
@@ -71,7 +72,7 @@ class GraspRules:
                 f"`max_width_pixels` must be 1 or more, not {self.max_width_pixels}. "
                 "For an opening in metres, use `max_width`."
             )
-        if not 0 <= self.min_certainty <= 1:
+        if self.min_certainty is not None and not 0 <= self.min_certainty <= 1:
             raise SurehandError(
                 f"`min_certainty` runs from 0 to 1, as in 0.9. It is {self.min_certainty}."
             )

@@ -8,6 +8,7 @@ from surehand.structures.boxes import box_areas, shared_areas
 from surehand.utils.arrays import Bools, Floats
 
 MIN_PEAK, SURE_PEAK = 0.12, 0.5  # the trunk's scores that earn a look, and that need none
+FAINT_PEAK = 0.06  # earns a look in a frame that has no sure part, where time is to spare
 SMALL, LARGE = 110, 190  # object diagonals: a look is always due below one, never above the other
 SEEN_AT = 170  # the diagonal that a look gives an object, if the zoom allows
 MIN_ZOOM, MAX_ZOOM = 1.4, 3.0
@@ -30,6 +31,11 @@ class Look(NamedTuple):
             np.maximum(self.window, other.window)[2:],
         )
         return Look(np.concatenate(corners), (self.zoom + other.zoom) / 2)
+
+
+def weakest_peak(scores: Floats) -> float:
+    """The score from which a cell of the first pass may earn a look."""
+    return MIN_PEAK if scores.max() > SURE_PEAK else FAINT_PEAK
 
 
 def diagonals(boxes: Floats) -> Floats:

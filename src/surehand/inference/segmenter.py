@@ -23,7 +23,7 @@ from surehand.inference.config import WEIGHTS_FILE
 from surehand.inference.engine import Engine, Samples
 from surehand.inference.guards import assessed
 from surehand.merging.alignment import aligned
-from surehand.merging.clustering import Merged, cluster_detections
+from surehand.merging.clustering import Merged, cluster_detections, merge_candidates
 from surehand.structures.camera import IntrinsicsLike
 from surehand.structures.observations import Observations
 from surehand.utils.arguments import checks_arguments
@@ -141,12 +141,13 @@ class Segmenter:
 
     def cluster(self, samples: Samples) -> Merged:
         """As `merge`, but without scaling the variances and votes up to the image."""
-        confident = self.rules.confident(samples.stacks)
+        rest = samples.count, self.class_names, samples.image_size, self.rules
         ready = len(self.engines) == 1 and self.engines[0].stacks_are_aligned
-        stacks = confident if ready else aligned(confident, samples.image_size)
-        merged = cluster_detections(
-            stacks, samples.count, self.class_names, samples.image_size, self.rules
-        )
+        if ready and samples.cues:
+            merged = merge_candidates(samples.stacks, *rest)
+        else:
+            confident = self.rules.confident(samples.stacks)
+            merged = cluster_detections(confident if ready else aligned(confident, samples.image_size), *rest)
         return merged if samples.cues is None else assessed(merged, samples.cues)
 
     @checks_arguments

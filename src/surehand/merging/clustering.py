@@ -11,7 +11,7 @@ import numpy as np
 
 from surehand.errors import SurehandError
 from surehand.merging.alignment import aligned
-from surehand.merging.merged_part import MergedPart
+from surehand.merging.merged_part import CandidatePart, MergedPart
 from surehand.structures.detections import Detection, DetectionBatch, stack_detections
 from surehand.structures.observations import (
     UNFAMILIAR,
@@ -161,12 +161,34 @@ def cluster_detections(
         and len(set(stack.passes[members].tolist())) / samples >= rules.min_support
     ]
     parts = [MergedPart(cluster, samples, image_size) for cluster in clusters]
-    parts.sort(key=lambda part: -part.score)
+    return Merged(class_names, image_size, samples, _ranked(parts, rules))
+
+
+def merge_candidates(
+    stacks: Iterable[DetectionBatch],
+    samples: int,
+    class_names: tuple[str, ...],
+    image_size: tuple[int, int],
+    rules: MergeRules,
+) -> Merged:
+    """The parts in stacks that each hold all samples of one candidate."""
+    parts: list[MergedPart] = []
+    for stack in stacks:
+        label = labels_and_scores(stack.class_probs.sum(0))[0]
+        voters = stack.class_probs.argmax(1) == label
+        if voters.sum() >= max(min(2, samples), rules.min_support * samples):
+            parts.append(CandidatePart(stack, voters, image_size))
+    return Merged(class_names, image_size, samples, _ranked(parts, rules))
+
+
+def _ranked(parts: list[MergedPart], rules: MergeRules) -> list[MergedPart]:
+    """Most confident first and without repeats, each as an object of its own."""
+    parts = sorted(parts, key=lambda part: -part.score)
     if rules.max_overlap < 1:
         parts = _without_repeats(parts, rules.max_overlap)
     for number, part in enumerate(parts):
         part.object_id = number
-    return Merged(class_names, image_size, samples, parts)
+    return parts
 
 
 class _Cluster:

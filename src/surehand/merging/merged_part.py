@@ -17,7 +17,8 @@ class MergedPart:
     def __init__(self, members: DetectionBatch, samples: int, image_size: tuple[int, int]) -> None:
         """`members` share one window, and are in pass order."""
         self.members, self.samples = members, samples
-        self.class_probs = members.class_probs.mean(0)
+        self._vectors = members.class_probs
+        self.class_probs = self._vectors.mean(0)
         label, score = labels_and_scores(self.class_probs)
         self.label, self.score = int(label), float(score)
         self.novelty, self.object_id, self.held = 0.0, 0, False  # until the guards say otherwise
@@ -36,7 +37,7 @@ class MergedPart:
 
     def class_spread(self) -> Floats:
         """S of (n, K + 1), such that S.T @ S is the covariance of the members' class vectors."""
-        return (self.members.class_probs - self.class_probs) / np.float32(len(self.members) ** 0.5)
+        return (self._vectors - self.class_probs) / np.float32(len(self._vectors) ** 0.5)
 
     def record(self) -> PartRecord:
         sampled = self.box(), self.class_probs, self.class_spread(), self.support, self.maps()
@@ -82,3 +83,25 @@ class MergedPart:
             inside = np.logical_or.reduceat(inside, np.flatnonzero(np.append(True, new_pass)))
         counts = inside.view(np.uint8).sum(0, np.min_scalar_type(self.samples))
         return counts.astype(np.float32) / np.float32(self.samples)
+
+
+class CandidatePart(MergedPart):
+    """One candidate of the `live` network, whose samples need no clustering.
+
+    Its masks are drawn apart from its classes, so all samples make up the maps. The samples that
+    chose its label give its support and its class vector, as a cluster's members would.
+    """
+
+    def __init__(self, samples: DetectionBatch, voters: Bools, image_size: tuple[int, int]) -> None:
+        super().__init__(samples, len(samples), image_size)
+        self._vectors = samples.class_probs[voters]
+        self.class_probs, self.support = self._vectors.mean(0), float(voters.mean())
+        label, score = labels_and_scores(self.class_probs)
+        self.label, self.score = int(label), float(score) * self.support
+
+    def cell_votes(self) -> Floats:
+        return super().cell_votes() * np.float32(self.support)
+
+    def _votes(self) -> Floats:
+        """Counted on the small grid, which is five times as quick as at each pixel."""
+        return self._pixels.single(self.cell_votes())

@@ -38,7 +38,7 @@ class Settings:
     graspable: tuple[str, ...] = ("",)
     max_width: float = 0.0
     workspace: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)
-    min_certainty: float = GraspRules.min_certainty
+    min_certainty: float = -1.0
     finger_width: float = Gripper.finger_width
     finger_thickness: float = Gripper.finger_thickness
     finger_length: float = Gripper.finger_length
@@ -102,7 +102,7 @@ class Settings:
             working=self.working or None,
             max_width=self.max_width or None,
             workspace=self.workspace if any(self.workspace) else None,
-            min_certainty=self.min_certainty,
+            min_certainty=None if self.min_certainty == -1 else self.min_certainty,
             gripper=Gripper(**sizes),
             graspable=self.graspable if any(self.graspable) else None,
         )
