@@ -4,8 +4,6 @@ PLAIN := .venv-plain
 FULL := .venv
 LOWEST := .venv-lowest
 
-BUNDLED := src/surehand/bundled
-
 .PHONY: demo test test-lowest docs bundled
 
 demo: $(PLAIN)/.installed
@@ -26,12 +24,10 @@ test-lowest: $(LOWEST)/.installed
 docs: $(FULL)/.installed
 	$(FULL)/bin/mkdocs build --strict
 
-# What depends on the bundled weights: make bundled DATA=the-photos RENDERS=the-rendered-tables
+# Renders, labels and trains the bundled model: make bundled DATA=the-folder-of-photos-and-scans
 bundled: $(FULL)/.installed
-	$(FULL)/bin/python recipes/bundled_forecaster.py $(DATA)/tools/train:130 $(RENDERS):110 \
-		$(DATA)/objects:60
-	rm -f $(BUNDLED)/tools/calibration.json
-	$(FULL)/bin/surehand calibrate $(DATA)/tools/calibration --model $(BUNDLED)/tools
+	$(FULL)/bin/pip install --quiet "mitsuba>=3.9" trimesh
+	PATH=$(abspath $(FULL))/bin:$$PATH recipes/household/build.sh $(DATA) runs/household
 
 $(PLAIN)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(PLAIN)

@@ -18,7 +18,7 @@ def table():
 def with_arm(rgb, seed, hand):
     """The picture with a drawn arm whose hand is at (x, y), and the arm's mask."""
     arm = draw_arm(np.random.default_rng(10_000 + seed))
-    affine = cv2.getRotationMatrix2D((245, 64), 150 - 25 * seed, 1.1)
+    affine = cv2.getRotationMatrix2D((245, 64), 150 - 25 * seed, 1.5)
     affine[:, 2] += np.subtract(hand, (245, 64))
     moved = arm.warped(affine, rgb.shape[:2])
     mask = moved.cover(moved.instances) > 127
@@ -57,7 +57,7 @@ def test_a_hint_sends_the_second_look_to_a_place(model, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_an_arm_is_seen_and_gets_no_grasp(model, table, seed):
-    rgb, arm = with_arm(table, seed, (330, 260))
+    rgb, arm = with_arm(table, seed, (330, 290))
     seen = model.segment(rgb)
     assert seen.person_map()[arm].mean() > 0.5
     assert not any(arm[round(g.point[1]), round(g.point[0])] for g in model.grasps(seen))
@@ -98,6 +98,6 @@ def test_a_selection_keeps_each_part_s_guards(model, table):
 
 
 def test_an_ensemble_keeps_the_guards(table):
-    rgb, arm = with_arm(table, 1, (330, 260))
+    rgb, arm = with_arm(table, 1, (330, 290))
     seen = surehand.load(["bundled", "bundled"]).segment(rgb)
     assert seen.person_map()[arm].mean() > 0.5 and seen.novelty.all()

@@ -11,7 +11,7 @@ from surehand.merging.merged_part import MergedPart
 from surehand.structures.boxes import box_ious
 from surehand.utils.arrays import Bools, Floats, Ints
 
-SAME_OBJECT_IOU = 0.5  # between the boxes that two parts give for their objects
+SAME_OBJECT_IOU = 0.3  # between the boxes that two parts give for their objects
 PERSON = 0.5  # the chance from which a cell counts as showing one
 NEIGHBOURS = np.ones((3, 3), np.uint8)
 

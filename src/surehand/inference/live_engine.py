@@ -64,9 +64,7 @@ class LiveEngine:
         padded, size = network_input(rgb, self.config.input_size, SQUEEZE)
         floor = self.config.min_candidate_score
         whole = np.array([0, 0, *image_size[::-1]], np.float32)
-        first = self._view(
-            padded, size, whole, min(floor, second_look.MIN_PEAK) if guards else floor
-        )
+        first = self._view(padded, size, whole, with_weak=guards is not None)
         looks = self._second_looks(rgb, first, hints) if guards else []
 
         chosen = [_uncut(look, whole) for look in looks]
@@ -87,8 +85,13 @@ class LiveEngine:
         cues = self._cues(guards, first, looks, candidates) if guards else None
         return Samples(stacks, samples, image_size, cues)
 
-    def _view(self, pixels: Pixels, size: tuple[int, int], window: Floats, floor: float) -> View:
+    def _view(
+        self, pixels: Pixels, size: tuple[int, int], window: Floats, with_weak: bool = False
+    ) -> View:
         scores, cell_boxes, deep, coarse, fine, *dense = self.trunk(pixels[None])
+        floor = self.config.min_candidate_score
+        if with_weak:
+            floor = min(floor, second_look.weakest_peak(scores))
         boxes, peaks = propose(scores[0], cell_boxes[0], floor, MAX_PROPOSALS, strict=True)
         maps = np.ascontiguousarray(cell_boxes[:, :4]), deep, coarse, fine
         return View(window, size, maps, dense, boxes, peaks)
@@ -115,9 +118,7 @@ class LiveEngine:
             right, bottom = np.minimum(np.ceil(corners[2:]), first.window[2:]).astype(int)
             pixels = resized_to(rgb[top:bottom, left:right], height, width)
             window = np.array([left, top, right, bottom], np.float32)
-            views.append(
-                self._view(pixels, (height, width), window, self.config.min_candidate_score)
-            )
+            views.append(self._view(pixels, (height, width), window))
         return views
 
     def _cues(

@@ -147,7 +147,9 @@ class Segmenter:
             merged = merge_candidates(samples.stacks, *rest)
         else:
             confident = self.rules.confident(samples.stacks)
-            merged = cluster_detections(confident if ready else aligned(confident, samples.image_size), *rest)
+            merged = cluster_detections(
+                confident if ready else aligned(confident, samples.image_size), *rest
+            )
         return merged if samples.cues is None else assessed(merged, samples.cues)
 
     @checks_arguments

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Makes the bundled model: build.sh DATA WORK. Run it again after a stop, and it goes on.
+# Mitsuba needs LLVM 19 or later, such as Debian's libllvm19, named in DRJIT_LIBLLVM_PATH.
+set -euo pipefail
+data=$1 work=$2 bundled=src/surehand/bundled
+# One thread in each of two processes. glibc keeps freed maps, which would else be faulted in anew.
+export OMP_NUM_THREADS=1 MALLOC_MMAP_THRESHOLD_=2000000000 MALLOC_TRIM_THRESHOLD_=4000000000
+
+python -m recipes.household.render "$work/renders" --data "$data" --scenes "${SCENES:-1059}"
+python -m recipes.household.render "$work/plain" --first 1000000 --scenes 110
+[ -d "$work/objects_held_out" ] || python -m recipes.household.label_photos "$data" "$work"
+
+# The start is the hand-tool model of release 0.2.0.
+mkdir -p "$work/tools"
+git archive "7095790:$bundled/tools" | tar -x -C "$work/tools"
+stage() {
+    [ -d "$work/$1" ] || torchrun --standalone --nproc-per-node "$2" -m recipes.household.train \
+        "$data" "$work" "$work/$1" --init "$work/$3" --minutes "$4" --seed "$5"
+}
+stage first 1 tools 20 0
+stage second 2 first "${MINUTES:-42}" 1
+
+cp "$work"/second/{model.json,weights.safetensors,trunk.onnx,heads.onnx} $bundled/household
+rm -f $bundled/household/calibration.json
+python -m recipes.household.demo_tables $bundled/tables
+python - "$work/plain" $bundled/household/rehearsal <<'PYTHON'
+import sys
+from pathlib import Path
+
+from surehand import read_dataset
+from surehand.teaching.rehearsal import save_rehearsal
+
+save_rehearsal([read_dataset(sys.argv[1])], Path(sys.argv[2]), count=110)
+PYTHON
+surehand calibrate "$data/tools/calibration" "$work/plain" --model $bundled/household
+python recipes/bundled_forecaster.py "$data/tools/train:100" "$work/plain:70" "$data/objects:30"
