@@ -1,4 +1,4 @@
-"""Times the calls that a robot makes against YOLO26n-seg and torchvision's Mask R-CNN."""
+"""Times the calls that a robot makes against YOLO26n-seg."""
 
 import itertools
 import os
@@ -12,25 +12,28 @@ from pathlib import Path
 import cv2
 import numpy as np
 import onnxruntime
-from common import cores, data_folder, in_turns, seconds
-from sequences import FPS, moving
+from common import cores, data_folder, in_turns
+from sequences import FPS, moving, still
+from trials import shrunk
 
 import surehand
 from surehand.datasets import read_dataset
+from surehand.inference.live_engine import SQUEEZE
+from surehand.utils.images import images_under, network_input, read_image
 from surehand.visualization.tables import Table
 
 PEER = "YOLO26n-seg, bare forward pass"
 
 
-def peer_session(folder: Path) -> onnxruntime.InferenceSession:
+def peer_session(folder: Path, size: tuple[int, int]) -> onnxruntime.InferenceSession:
     """YOLO26n-seg from its yaml, with random weights, by its makers' own export."""
     os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
     from ultralytics import YOLO
 
     peer = YOLO("yolo26n-seg.yaml")
-    peer.model.pt_path = str(folder / "peer.pt")  # the export is written beside it
+    peer.model.pt_path = str(folder / f"peer-{size[1]}.pt")  # the export is written beside it
     with redirect_stdout(sys.stderr):
-        path = peer.export(format="onnx", imgsz=(480, 640))
+        path = peer.export(format="onnx", imgsz=size)
     options = onnxruntime.SessionOptions()
     # Random weights can give denormal numbers, which would slow the peer unfairly.
     options.add_session_config_entry("session.set_denormal_as_zero", "1")
@@ -54,32 +57,23 @@ def jittered_passes(rng: np.random.Generator) -> list[list[surehand.Detection]]:
     ]
 
 
-def stock_mask_rcnn_ms(rgb: np.ndarray) -> float:
-    """24 passes at the default size, limited to 5 detections as a trained model would be."""
-    import torch
-    from torchvision.models.detection import maskrcnn_resnet50_fpn
-
-    torch.set_num_threads(cores())  # Ultralytics lowers it
-    network = maskrcnn_resnet50_fpn(
-        weights=None, weights_backbone=None, num_classes=6, box_detections_per_img=5
-    ).eval()
-    images = [torch.tensor(rgb).permute(2, 0, 1) / 255]
-    with torch.no_grad():
-        network(images)
-        return 1000 * seconds(lambda: [network(images) for _ in range(24)])
-
-
 def main(data: Path, scratch: Path) -> None:
     labelled = read_dataset(data / "tools/test").for_scoring()[1]
     photos, model, peer = (
         [photo.pixels() for photo in labelled],
         surehand.load(),
-        peer_session(scratch),
+        peer_session(scratch, (480, 640)),
     )
     frames = [
         {"images": (rgb.transpose(2, 0, 1)[None] / 255).astype("f4", order="C")}
         for rgb in photos[:30]
     ]
+
+    own_input = network_input(photos[0], model.config.input_size, SQUEEZE)[0]
+    small_peer = peer_session(scratch, own_input.shape[:2])
+    small_frame = {"images": (own_input.transpose(2, 0, 1)[None] / 255).astype("f4", order="C")}
+    household = [read_image(path) for path in images_under(data / "household/val")]
+    far = [shrunk(photo, 4)[1] for photo in labelled[::3]]
 
     def segmenting(images: list[np.ndarray], samples: int = 24) -> list[partial]:
         return [partial(model.segment, rgb, samples) for rgb in images]
@@ -102,30 +96,32 @@ def main(data: Path, scratch: Path) -> None:
     times = in_turns(
         {
             PEER: [partial(peer.run, None, frame) for frame in frames],
+            "the same, at surehand's input size": [partial(small_peer.run, None, small_frame)] * 30,
             "segment, 24 samples": segmenting(photos),
             "the same, on the most crowded tenth": segmenting([p.pixels() for p in crowded]),
+            "the same, on far tools": segmenting(far),
+            "the same, on household photos": segmenting(household),
             "segment, dropout off": segmenting(photos, 1),
             "merge, 24 passes of 5 parts": [
                 partial(surehand.merge, each, image_size=(480, 640)) for each in merges
             ],
             "forecast": forecasting((640, 480)),
             "forecast, 1920x1080": forecasting((1920, 1080)),
+            "Watcher.update, on a still bench": streaming(
+                [still(rgb, 12, 0) for rgb in photos[::15]]
+            ),
             "segment, on moving sequences": segmenting(list(itertools.chain(*sequences))),
             "Watcher.update, on the same": streaming(sequences),
         },
-        rounds=5,
+        rounds=3,
     )
     rows = []
     for name, ms in times.items():
-        figures = np.array([ms.mean(), np.quantile(ms, 0.95)])
+        figures = np.array([ms.mean(), np.quantile(ms, 0.95), ms.max()])
         ratios = figures / times[PEER].mean()
-        rows.append([name, *(f"{x:.1f}" for x in figures), *(f"{x:.3f}" for x in ratios)])
-    header = ["Call", "Mean, ms", "95th percentile", "Mean, x peer", "95th, x peer"]
+        rows.append([name, f"{figures[0]:.1f}", *(f"{x:.3f}" for x in ratios)])
+    header = ["Call", "Mean, ms", "Mean, x peer", "95th percentile, x peer", "Worst, x peer"]
     print(Table(f"Calls, on {cores()} cores", header, rows), flush=True)
-
-    stock = stock_mask_rcnn_ms(photos[0])
-    ratio = stock / times["segment, 24 samples"].mean()
-    print(f"\n24 passes of Mask R-CNN R50: {stock / 1000:.1f} s, or {ratio:.0f} times `segment`.")
 
 
 if __name__ == "__main__":
