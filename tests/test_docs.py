@@ -70,7 +70,7 @@ def run_example(code):
 
 @pytest.mark.parametrize("code", EXAMPLES.values(), ids=EXAMPLES)
 def test_the_example_gives_the_values_that_it_shows(code, example_folder):
-    run_example(code)
+    assert run_example(code) > 0
 
 
 @pytest.mark.parametrize("code", ["1 + 1  # -> 3", "print(0.5)  # -> about 0.7", "x = 1  # -> 1"])

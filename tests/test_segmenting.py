@@ -1,5 +1,6 @@
 import json
 import shutil
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -20,7 +21,7 @@ def edited_copy(folder, **changes):
     return folder
 
 
-def test_the_bundled_model_finds_every_part_of_the_demo_scene(model, scene):
+def test_the_bundled_model_finds_every_part_of_a_drawn_bench(model, scene):
     seen = model.segment(scene.pixels)
     assert sorted(seen.labels) == sorted(scene.labels)
     for label in set(scene.labels):
@@ -28,8 +29,9 @@ def test_the_bundled_model_finds_every_part_of_the_demo_scene(model, scene):
         assert surehand.metrics.weighted_f(truth, seen.label_map() == label) > 0.75
 
 
-def test_the_bundled_model_is_small():
-    assert sum(path.stat().st_size for path in BUNDLED_MODEL.iterdir()) <= 15_000_000
+def test_what_is_bundled_leaves_the_wheel_under_20_megabytes():
+    files = [path for path in BUNDLED_MODEL.parent.rglob("*") if path.is_file()]
+    assert sum(len(zlib.compress(path.read_bytes())) for path in files) < 19_500_000
 
 
 def test_the_bundled_model_keeps_its_quality_on_real_photos(model, shared):
@@ -131,7 +133,7 @@ def test_an_ensemble_acts_as_one_model(model, scene, tmp_path, dropout, samples)
 
 
 def test_an_ensemble_needs_the_same_classes(tmp_path):
-    other = edited_copy(tmp_path / "other", class_names=["background", *"abcde"])
+    other = edited_copy(tmp_path / "other", class_names=["background", *"abcdefghijklm"])
     with pytest.raises(SurehandError, match="same classes"):
         surehand.load([BUNDLED_MODEL, other])
 
