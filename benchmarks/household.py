@@ -138,7 +138,7 @@ def main() -> None:
     parser.add_argument("--arms", type=Path, help="cut-out arms that were not trained on")
     parser.add_argument("--validation", action="store_true", help="use no test photos")
     given = parser.parse_args()
-    model, data = surehand.load(given.model), given.data
+    model, data = surehand.load(given.model, threads=1), given.data
     tools = photos_of(
         data / ("tools/train" if given.validation else "tools/test"), model, given.validation
     )

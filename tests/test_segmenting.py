@@ -35,7 +35,7 @@ def test_what_is_bundled_leaves_the_wheel_under_20_megabytes():
 
 
 def test_the_bundled_model_keeps_its_quality_on_real_photos(model, shared):
-    scores = surehand.evaluate(model, shared / "data/tools/test").headline()
+    scores = surehand.evaluate(model, shared / "data/tools/test", baseline=False).headline()
     assert scores["weighted_f"] >= 0.88
     assert scores["pmq"] >= 0.72
 

@@ -53,15 +53,21 @@ def torchrun(*arguments):
 @pytest.fixture(scope="module")
 def tiny_live(small_scenes, tmp_path_factory):
     folder = tmp_path_factory.mktemp("live") / "model"
-    options = "--input-size 160 --epochs 24 --batch-size 4 --validation 0.2"
+    options = "--input-size 160 --epochs 22 --batch-size 4 --validation 0"
     assert main(["train", str(small_scenes), "--out", str(folder), *options.split()]) == 0
     return folder
 
 
 def test_a_tiny_model_learns_generated_scenes(tiny_live, small_scenes):
     losses = [float(row["loss"]) for row in rows(tiny_live / "curves.csv")]
-    assert np.mean(losses[-10:]) < 0.6 * np.mean(losses[:3])
-    assert surehand.evaluate(surehand.load(tiny_live), small_scenes).weighted_f > 0.5
+    assert np.mean(losses[-10:]) < 0.8 * np.mean(losses[:3])
+    model = surehand.load(tiny_live)
+    untrained = Segmenter([engine_for(model.config, build(model.config).eval())])
+    before, after = (
+        surehand.evaluate(each, small_scenes, baseline=False).weighted_f
+        for each in (untrained, model)
+    )
+    assert before < 0.1 and after > 0.5
     written = {path.name for path in tiny_live.parent.rglob("*")}
     assert {"curves.png", "contact_sheet.jpg"} <= written
     assert not written & {"checkpoint.pt", "model.partial"}
@@ -208,7 +214,7 @@ def test_a_study_writes_its_findings_and_resumes(cli, small_scenes, tiny_rcnn, t
     shutil.rmtree(tmp_path / "models/fc-m_0.1_seed1")
     assert cli(*command)[:2] == (0, tables)
     assert len(kept) == 6 and kept == {path: path.stat().st_mtime_ns for path in kept}
-    assert "other settings (epochs " in cli(*command, "--epochs", 9)[2]
+    assert "other settings (epochs " in cli(*command[:-1], 9)[2]
 
 
 def test_an_unlabelled_class_and_an_ignored_region_are_not_background(model):

@@ -15,10 +15,10 @@ mkdir -p "$work/tools"
 git archive "7095790:$bundled/tools" | tar -x -C "$work/tools"
 stage() {
     [ -d "$work/$1" ] || torchrun --standalone --nproc-per-node "$2" -m recipes.household.train \
-        "$data" "$work" "$work/$1" --init "$work/$3" --minutes "$4" --seed "$5"
+        "$data" "$work" "$work/$1" --init "$work/$3" --minutes "$4" --seed "$5" --input-size "$6"
 }
-stage first 1 tools 20 0
-stage second 2 first "${MINUTES:-42}" 1
+stage first 1 tools 20 0 448
+stage second 2 first "${MINUTES:-42}" 1 384
 
 cp "$work"/second/{model.json,weights.safetensors,trunk.onnx,heads.onnx} $bundled/household
 rm -f $bundled/household/calibration.json

@@ -15,6 +15,7 @@ if __name__ == "__main__":
     parser.add_argument("--init", default="bundled")
     parser.add_argument("--minutes", type=float, required=True)
     parser.add_argument("--learning-rate", type=float, default=3e-3)
+    parser.add_argument("--input-size", type=int, default=448)
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     logging.basicConfig(format="%(message)s")
@@ -24,6 +25,7 @@ if __name__ == "__main__":
         dropout_rate=0.5,
         minutes=given.minutes,
         learning_rate=given.learning_rate,
+        input_size=given.input_size,
         batch_size=6,
         seed=given.seed,
         backgrounds=given.data / "stop_signs",

@@ -37,7 +37,7 @@ class GraspOptions:
         working: Offer only handles that are joined to this class, such as pound.
         max_width: The gripper's opening in metres. It needs depth.
         max_width_pixels: The gripper's opening in pixels, for use without depth.
-        min_certainty: How sure the model must be at the grasp's point. The default is 0.7, or
+        min_certainty: How sure the model must be at the grasp's point. The default is 0.6, or
             0.9 if the model's scores are not calibrated.
         workspace: The pixels within reach: X1 Y1 X2 Y2.
         graspable: The classes to take, in place of the model's own choice.

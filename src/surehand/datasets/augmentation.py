@@ -78,9 +78,25 @@ class Augmenter:
         return other
 
     def scene(
-        self, photo: LabelledImage, size: tuple[int, int], rng: np.random.Generator
+        self,
+        photo: LabelledImage,
+        size: tuple[int, int],
+        rng: np.random.Generator,
+        difficulty: float = 1.0,
     ) -> MaskedImage:
-        """A scene of (height, width) that is built on `photo`, or on objects from others."""
+        """A scene of (height, width) that is built on `photo`, or on objects from others.
+
+        Below a `difficulty` of 1, the other scenes are only the photo, turned and recoloured.
+        """
+        if difficulty < 1 and rng.random() > difficulty:
+            image, canvas = self._image_of(photo), np.array(size[::-1])
+            extent = np.array(image.pixels.shape[1::-1])
+            scale = self.input_size / extent.max() * log_uniform(0.8, 1.2, rng)
+            target = canvas * rng.uniform(0.4, 0.6, 2)
+            scene = self._placed(image, extent / 2, target, scale, size, rng, _rim_colour(image))
+            return MaskedImage(
+                recoloured(scene.pixels, rng), scene.instances, self.unlabelled_classes[photo]
+            )
         kind = rng.random()
         if kind < NEGATIVE_SHARE + BACKGROUND_SHARE:
             scene, donors = (
@@ -183,8 +199,7 @@ class Augmenter:
             room = np.maximum(canvas / scale - (high - low), 0.15 * canvas / scale) / 2
             centre = (low + high) / 2 + rng.uniform(-0.9, 0.9, 2) * room
         half = np.minimum(0.4 * canvas / scale, 0.4 * extent)  # little of the canvas is left empty
-        rim = np.concatenate([image.pixels[0, ::8], image.pixels[-1, ::8]])
-        fill = np.median(rim, axis=0).astype(np.uint8)
+        fill = _rim_colour(image)
         return self._placed(
             image, centre.clip(half, extent - half), canvas / 2, scale, size, rng, fill
         )
@@ -240,6 +255,11 @@ class Augmenter:
 
 def _labelled(photos: Sequence[LabelledImage]) -> list[LabelledImage]:
     return [photo for photo in photos if any(part.label > 0 for part in photo.parts)]
+
+
+def _rim_colour(image: MaskedImage) -> Pixels:
+    rim = np.concatenate([image.pixels[0, ::8], image.pixels[-1, ::8]])
+    return np.median(rim, axis=0).astype(np.uint8)
 
 
 def _object_of(image: MaskedImage, part: Instance) -> list[Instance]:

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 # The default floors. Raw scores run high. A calibrated one also counts a poor outline as wrong,
 # though a point well inside that outline is still on the part.
-RAW_CERTAINTY, CALIBRATED_CERTAINTY = 0.9, 0.7
+RAW_CERTAINTY, CALIBRATED_CERTAINTY = 0.9, 0.6
 WORKING_SIDE = 160  # cells; a larger part is searched on every second pixel, or fewer
 # Without depth a finger's thickness is a guess: this share of the part's width, up to this share
 # of the image's diagonal.

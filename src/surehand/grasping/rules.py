@@ -51,7 +51,7 @@ class GraspRules:
         workspace: The box x1, y1, x2, y2, in pixels, in which the point must lie.
         min_certainty: The least score x probability at the point, from 0 to 1. A safe region is
             right on average, but a grasp stakes all on one point, so it asks for more. The
-            default is 0.7 for a model with calibrated scores, and 0.9 for any other.
+            default is 0.6 for a model with calibrated scores, and 0.9 for any other.
         gripper: The sizes of the fingers and the palm.
         graspable: The classes to take, in place of `model.graspable`.
     """

@@ -10,11 +10,11 @@ from surehand.utils.arrays import Bools, Floats
 MIN_PEAK, SURE_PEAK = 0.12, 0.5  # the trunk's scores that earn a look, and that need none
 FAINT_PEAK = 0.06  # earns a look in a frame that has no sure part, where time is to spare
 SMALL, LARGE = 110, 190  # object diagonals: a look is always due below one, never above the other
-SEEN_AT = 170  # the diagonal that a look gives an object, if the zoom allows
-MIN_ZOOM, MAX_ZOOM = 1.4, 3.0
-MARGIN = 0.3  # around an object, as a share of its diagonal. Faint objects get boxes too small
+SEEN_AT = 190  # the diagonal that a look gives an object, if the zoom allows
+MIN_ZOOM, MAX_ZOOM = 1.4, 4.0
+MARGIN = 0.15  # around an object, as a share of its diagonal
 MAX_PLACES, MAX_LOOKS = 24, 4
-BUDGET = 1.1  # the pixels of all looks together, over those of the first pass
+BUDGET = 1.3  # the pixels of all looks together, over those of the first pass
 
 
 class Look(NamedTuple):

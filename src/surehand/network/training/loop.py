@@ -46,6 +46,7 @@ log = logging.getLogger(__name__)
 CURVE_POINTS, VALIDATIONS = 100, 10  # in a run
 CURVE_PHOTOS, TUNING_PHOTOS = 24, 48  # the most that each validation takes
 CHECKPOINT_SECONDS = 120
+EASY_STEPS = 600  # new heads learn little from hard scenes
 CANDIDATE_SCORES = (0.3, 0.4, 0.15)  # ties go to the earlier
 GUARD_SCENES = 24, 900  # the fewest and the most. Between them, a tenth of those trained on
 
@@ -135,7 +136,11 @@ def _fit(
     progress = _progress(plan, trainer.steps * epoch_per_step, trainer.seconds)
     batches = stream(
         SceneSource(
-            augmenter, plan.batch_size, plan.seed, None if trainer.recipe.augments else size
+            augmenter,
+            plan.batch_size,
+            plan.seed,
+            None if trainer.recipe.augments else size,
+            0 if isinstance(plan.start, Path) else EASY_STEPS,
         ),
         itertools.count(trainer.steps * world_size() + rank(), world_size()),
         workers=min(8, os.cpu_count() or 1) if trainer.device.type == "cuda" else 1,

@@ -30,13 +30,24 @@ class Scenes:
 class SceneSource(Dataset[Scenes | SurehandError]):
     """Batch n depends only on the seed and n, so a resumed run goes on where it stopped."""
 
-    def __init__(self, augmenter: Augmenter, batch_size: int, seed: int, plain_size: int | None):
-        """With a `plain_size`, photos are only scaled to that longer side, and not augmented."""
+    def __init__(
+        self,
+        augmenter: Augmenter,
+        batch_size: int,
+        seed: int,
+        plain_size: int | None,
+        easy_steps: int = 0,
+    ):
+        """With a `plain_size`, photos are only scaled to that longer side, and not augmented.
+
+        Scenes grow harder over the first `easy_steps`.
+        """
         self.augmenter, self.batch_size, self.seed = augmenter, batch_size, seed
-        self.plain_size = plain_size
+        self.plain_size, self.easy_steps = plain_size, easy_steps
 
     def __getitem__(self, number: int) -> Scenes | SurehandError:
         size = scene_size(self.augmenter.input_size, number // world_size())
+        difficulty = min((number // world_size() + 1) / (self.easy_steps + 1), 1)
         photos, rng = self.augmenter.photos, np.random.default_rng([self.seed, 0, number])
         chosen = []
         for position in range(number * self.batch_size, (number + 1) * self.batch_size):
@@ -47,7 +58,7 @@ class SceneSource(Dataset[Scenes | SurehandError]):
             if self.plain_size:
                 images = [masked_image(photo, self.plain_size) for photo in chosen]
             else:
-                images = [self.augmenter.scene(photo, size, rng) for photo in chosen]
+                images = [self.augmenter.scene(photo, size, rng, difficulty) for photo in chosen]
         except SurehandError as error:
             return error  # raised in a worker, it would reach the user inside a traceback
         return Scenes([photo.path.name for photo in chosen], images)
