@@ -125,3 +125,19 @@ def test_a_hub_id_loads_from_the_cache_while_offline(tmp_path):
 
     assert "1 grasp" in segment("owner/tiny@stable").stdout
     assert "nor could it be had from the Hugging Face Hub" in segment("owner/absent").stderr
+
+
+@pytest.mark.parametrize("engine", ["onnx", "torch"])
+def test_a_version_2_model_gives_the_parts_and_guards_that_it_gave(engine):
+    folder = V1.with_name("v2")
+    expected, model = (
+        json.loads((folder / "parts.json").read_text()),
+        surehand.load(folder / "model"),
+    )
+    if engine == "torch":
+        model = Segmenter([engine_for(model.config, load_network(folder / "model", model.config))])
+    seen = model.segment(V1 / "scene.png", samples=1)
+    assert seen.names == expected["names"] != []
+    assert seen.scores == pytest.approx(expected["scores"], abs=0.02)
+    assert seen.novelty == pytest.approx(expected["novelty"], abs=0.02)
+    assert [maps.area for maps in seen.maps] == pytest.approx(expected["areas"], rel=0.03)
