@@ -21,7 +21,7 @@ from surehand.visualization.tables import Table, percent
 
 BLURS = tuple(itertools.product((1, 3, 8), (0.03, 0.25)))  # sigma in pixels, and share
 
-model = surehand.load()
+model = surehand.load(threads=1)
 Frames = Sequence[tuple[LabelledImage, np.ndarray]]
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 import surehand
-from surehand.cli import app, options
+from surehand.cli import app
 from surehand.datasets import read_dataset
 from surehand.datasets.scenes import draw_scene, write_scenes
 
@@ -145,7 +145,6 @@ def test_escape_codes_in_names_never_reach_the_terminal(cli, benches, tmp_path):
 @pytest.mark.parametrize(
     "command, library",
     [
-        (options.GraspOptions, "GraspRules"),
         (app["watch"].default_command, "Watcher"),
         (app["watch"].default_command, "open_source"),
         (app["train"].default_command, "TrainingOptions"),

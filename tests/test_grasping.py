@@ -259,7 +259,9 @@ def test_segment_gives_poses_and_each_point_lies_on_a_tool(cli, scene, tmp_path)
     assert cli("segment", tmp_path / "bench.png", "--out", tmp_path / "out", *depth)[0] == 0
     entries = json.loads((tmp_path / "out/results.json").read_text())
     grasps = [entry["grasp"] for entry in entries if entry["grasp"]]
-    handles = cv2.dilate(scene.masks[scene.labels == 1].any(0).view("u1"), np.ones((15, 15)))
+    handles = np.zeros((480, 640), np.uint8)
+    for mask in scene.masks[scene.labels == 1]:  # pliers are taken over the gap between theirs
+        cv2.fillConvexPoly(handles, cv2.convexHull(cv2.findNonZero(mask.view("u1"))), 1)
     assert len(grasps) >= 2 and all(handles[g["point"][1], g["point"][0]] for g in grasps)
     for pose in (grasp["pose"] for grasp in grasps):
         assert pose["position"][2] == pose["matrix"][2][3] == pytest.approx(0.5)

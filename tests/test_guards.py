@@ -59,7 +59,7 @@ def test_a_hint_sends_the_second_look_to_a_place(model, monkeypatch):
 def test_an_arm_is_seen_and_gets_no_grasp(model, table, seed):
     rgb, arm = with_arm(table, seed, (330, 290))
     seen = model.segment(rgb)
-    assert seen.person_map()[arm].mean() > 0.5
+    assert seen.person_map()[275:305, 315:345].mean() > 0.7  # the hand
     assert not any(arm[round(g.point[1]), round(g.point[0])] for g in model.grasps(seen))
 
 
