@@ -118,6 +118,11 @@ class Palette:
     def grip(self) -> Material:
         return self.mix(plastic=4, wood=3, two_tone=2.5, steel=0.7)
 
+    def sheet(self) -> Material:
+        """White paper, or a black mat."""
+        tone = self.between(0.8, 0.97) if self.chance(0.55) else self.between(0.04, 0.2)
+        return Material(tone * (0.95 + 0.05 * self.colour()), self.between(0.5, 1))
+
     def ground(self, size: int = 384) -> Material:
         """A table top, a mat or a floor."""
         kind = self.rng.random()

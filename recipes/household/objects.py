@@ -84,8 +84,10 @@ def utensil(
 ) -> list[Piece]:
     """A head on a handle: all of one material, or set in a grip."""
     material = p.mix(steel=4, plastic=4, wood=2)
-    if p.chance(0.6):
+    if p.chance(0.5):
         holder = stem(p, length, width, material)
+    elif p.chance(0.3):  # a short, fat grip, as on a child's cutlery or a serving spoon
+        holder = handle(p, 0.85 * length, width * p.between(1.4, 2), p.grip(), p.between(0, 0.25))
     else:
         holder = handle(p, length, width * 1.1, p.grip(), p.between(0.1, 0.55) * p.chance(0.7))
     return [*holder, *(Piece(part, mesh, material) for mesh in head())]
@@ -93,7 +95,7 @@ def utensil(
 
 def knife(p: Palette) -> list[Piece]:
     u, table = p.between, p.chance(0.35)
-    length, width = (u(0.08, 0.12), u(0.015, 0.022)) if table else (u(0.07, 0.22), u(0.014, 0.03))
+    length, width = (u(0.08, 0.12), u(0.015, 0.022)) if table else (u(0.07, 0.22), u(0.011, 0.028))
     if not table and length > 0.13 and p.chance(0.5):
         width = u(0.03, 0.055)
     blunt = table or p.chance(0.2)
@@ -148,13 +150,14 @@ def fork(p: Palette) -> list[Piece]:
 def trowel(p: Palette) -> list[Piece]:
     """A garden trowel, a toy shovel or a flour scoop."""
     u = p.between
-    length, width = u(0.08, 0.17), u(0.05, 0.095)
+    length, width = u(0.08, 0.17), u(0.04, 0.095)
     outline = (
         [u(0.85, 1), 1, u(0.85, 1), u(0.55, 0.8), 0.1]
         if p.chance(0.6)
         else [u(0.8, 1), 1, u(0.8, 1.1)]
     )
-    depth, material = width * u(0.08, 0.5), p.mix(steel=1, plastic=1)
+    depth = width * (u(0.4, 0.7) if p.chance(0.3) else u(0.08, 0.4))
+    material = p.mix(steel=1, plastic=1)
     blade = loft(
         0, length, width * np.array(outline), 0.003, dish=depth, caps=(u(0.04, 0.3), u(0.03, 0.3))
     )
@@ -203,7 +206,9 @@ def hammer(p: Palette) -> list[Piece]:
         head = [loft(-reach, reach, size * np.array([u(0.15, 1), 1, 1.1, 1, 1]), size, power=8)]
     else:
         size, reach = u(0.03, 0.068), u(0.028, 0.06)
-        material = grip if p.chance(0.3) else p.mix(plastic=3, wood=2, steel=2)
+        material = (
+            grip if p.chance(0.3) else p.mix(plastic=3, wood=2, steel=2, two_tone=1, printed=1)
+        )
         barrel = size * np.array([1, u(0.8, 1.1), 1])
         head = [
             loft(-reach, reach, barrel, barrel, power=p.rng.choice([2, 2, 10]), caps=(0.04, 0.04))
@@ -347,7 +352,7 @@ def drill(p: Palette) -> list[Piece]:
     if p.chance(0.75):
         battery = block(u(0.08, 0.12), u(0.03, 0.055), 0.06, 6).moved(0, drop + size * 0.7, -0.03)
         pieces.append(Piece("grasp", battery, dark if p.chance(0.7) else shell))
-    return changed(pieces, lambda mesh: mesh.turned("x", -90)) if p.chance(0.45) else pieces
+    return changed(pieces, lambda mesh: mesh.turned("x", -90)) if p.chance(0.55) else pieces
 
 
 def vessel(
@@ -426,11 +431,12 @@ def mug(p: Palette) -> list[Piece]:
 def bowl(p: Palette) -> list[Piece]:
     u = p.between
     top = u(0.05, 0.13)
-    radii = [top * share for share in (u(0.35, 0.55), u(0.7, 0.88), u(0.88, 0.98), 1)]
+    belly = (u(0.7, 0.88), u(0.88, 0.98)) if p.chance(0.6) else (u(0.55, 0.75), u(0.78, 0.9))
+    radii = [top * share for share in (u(0.35, 0.55), *belly, 1)]
     return vessel(
         p,
         radii,
-        top * u(0.45, 0.95),
+        top * u(0.45, 1.15),
         "contain",
         "contain",
         p.mix(plastic=6, printed=2, steel=1, wood=1, glass=0.5),
@@ -584,7 +590,7 @@ def clutter(p: Palette) -> list[Piece]:
 
 # How often each kind is drawn.
 KINDS: dict[Maker, float] = {
-    knife: 11, spoon: 9, fork: 4, trowel: 5, spatula: 2.5, hammer: 8, screwdriver: 3.5,
-    scissors: 2.5, pliers: 1, racket: 2, drill: 2, cup: 5, mug: 9, bowl: 5, pot: 3, bottle: 3.5,
-    can: 2, screen: 1.5, pen: 3.5, cable: 2, clutter: 7,
+    knife: 11, spoon: 9, fork: 4, trowel: 7, spatula: 3, hammer: 10, screwdriver: 3.5,
+    scissors: 2.5, pliers: 1, racket: 2, drill: 4, cup: 4, mug: 7, bowl: 5, pot: 3, bottle: 3.5,
+    can: 2, screen: 1, pen: 4.5, cable: 2, clutter: 7,
 }  # fmt: skip

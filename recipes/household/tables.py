@@ -105,10 +105,12 @@ def _furniture(p: Palette, extent: Array) -> list[Piece]:
             )
         ]
     pieces = changed(pieces, lambda mesh: mesh.turned("z", heading))
-    for layer in range(p.rng.choice([0, 0, 1, 1, 2])):
-        mat = sheet(extent.max() * p.rng.uniform(0.25, 0.9, 2), 0.0005 * (layer + 1))
+    for layer in range(p.rng.choice([0, 0, 1, 1, 2, 3])):
+        mat = sheet(extent.max() * p.rng.uniform(0.15, 0.8, 2), 0.0005 * (layer + 1))
         spot = p.rng.uniform(-extent, extent) * 0.6
-        pieces.append(mat._replace(mesh=mat.mesh.turned("z", p.between(0, 180)).moved(*spot)))
+        mesh = mat.mesh.turned("z", p.between(0, 180)).moved(*spot)
+        # Plain black and white sheets are what passes most easily for a screen.
+        pieces.append(Piece(None, mesh, p.sheet() if p.chance(0.5) else mat.material))
     floor = sheet(np.full(2, 4.0), -p.between(0.3, 0.7))
     return [*pieces, floor._replace(mesh=floor.mesh.moved(y=2))]
 
