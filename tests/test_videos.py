@@ -70,6 +70,28 @@ def test_frames_after_a_damaged_stretch_are_still_read(tmp_path, caplog):
     assert frames[-1].time == 1.95 and f"{40 - len(frames)} of its frames" in caplog.text
 
 
+@pytest.mark.parametrize("name", ["clip.mkv", "clip.ts"])
+def test_a_hole_that_the_container_skips_is_reported(tmp_path, name, caplog):
+    path = write_video(tmp_path / name, "mp4v")
+    assert len(list(open_source(path))) == 40 and not caplog.text
+    content = bytearray(path.read_bytes())
+    fifth = len(content) // 5
+    content[2 * fifth : 3 * fifth] = bytes(fifth)
+    path.write_bytes(content)
+    count = len(list(open_source(path)))
+    assert count < 38 and f"{40 - count} of its frames" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["clip.webp", "clip.gif"])
+def test_an_animation_with_a_blank_stretch_is_called_damaged(tmp_path, name, caplog):
+    path, (first, *others) = tmp_path / name, map(Image.fromarray, NOISE)
+    first.save(path, save_all=True, append_images=others, duration=50)
+    assert len(list(open_source(path))) == 40 and not caplog.text
+    size = path.stat().st_size
+    path.write_bytes(path.read_bytes()[: size // 2].ljust(size, b"\0"))
+    assert len(list(open_source(path))) < 40 and "damaged" in caplog.text
+
+
 def test_an_interval_does_not_drift(tmp_path):
     path = write_video(tmp_path / "clip.avi", "MJPG", fps=10)
     assert [frame.time for frame in Video(path).frames(0.75)] == [0, 0.8, 1.5, 2.3, 3, 3.8]

@@ -5,6 +5,7 @@ import math
 import os
 import threading
 import time
+from array import array
 from collections.abc import Generator
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -15,6 +16,7 @@ import numpy as np
 from surehand.errors import SurehandError
 from surehand.sources.frames import Frame, report_damage
 from surehand.utils import mp4
+from surehand.utils.arrays import Floats
 from surehand.utils.images import read_image
 
 log = logging.getLogger(__name__)
@@ -28,7 +30,8 @@ VIDEO_SUFFIXES = {
 }
 MAX_BAD_FRAMES = 1000  # in a row, before the video counts as ended
 TIME_TOLERANCE = 1e-3  # seconds; containers round their times
-MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
+MATROSKA_SEGMENT, MATROSKA_SOUND = b"\x18\x53\x80\x67", b"\x83\x81\x02"  # an ID, a track type
+STEADY_SHARE = 0.75  # of a video's frames that keep its rate, if a gap is to mean anything
 # Our requirements rule these out, but any other package's OpenCV installs over ours.
 GARBLES_INTERLACED = ("4.13.", "4.14.", "5.0.")
 EIGHT_BIT_PLANES = {cv2.VideoWriter.fourcc(*name) for name in ("I420", "Y42B", "Y41B", "444P")}
@@ -78,7 +81,7 @@ class Video:
     def __init__(self, path: Path, fps: float = 10.0) -> None:
         try:
             with path.open("rb") as file:
-                self._start = file.read(128)
+                self._start = file.read(1 << 16)
                 file.seek(max(file.seek(0, os.SEEK_END) - 1024, 0))
                 self._ends_blank = not any(file.read())  # as an interrupted copy may leave it
         except OSError as error:
@@ -111,13 +114,13 @@ class Video:
 
     def frames(self, interval: float = 0.0) -> Generator[Frame, None, None]:
         """Every frame, or the first of each `interval` seconds. Damage is reported at the end."""
-        count, lost, last, failed = 0, 0, -1 / self.fps, self._failed_first
-        spacing = Interval(interval)
+        lost, last, failed = 0, -1 / self.fps, self._failed_first
+        spacing, times = Interval(interval), array("d")
         try:
             while failed is not None:
                 stated = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-                count, lost = count + 1, lost + failed
-                last = stated if stated > last else last + 1 / self.fps
+                last, lost = stated if stated > last else last + 1 / self.fps, lost + failed
+                times.append(last)
                 if spacing.takes(last):
                     bgr = self._capture.retrieve()[1]
                     yield Frame(read_image(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)), round(last, 6))
@@ -126,6 +129,9 @@ class Video:
             self.close()
         if lost:
             log.warning("%s is damaged: %d of its frames could not be decoded.", self.path, lost)
+        else:
+            _report_gaps(self.path, np.array(times))
+        count = len(times)
         if self._ends_early(count + lost, last):
             cause = f"it should have {self.frame_count} frames"
             report_damage(
@@ -142,16 +148,31 @@ class Video:
     def _ends_early(self, count: int, last: float) -> bool:
         """The stated count proves nothing alone: it may be a guess from the length of the sound."""
         too_few = max(count, last * self.fps + 1) < self.frame_count - 1.5
-        if too_few and self._ends_blank:
+        is_transport_stream = self._start[:564:188] == b"GGG"  # which states no length
+        if self._ends_blank and (too_few or is_transport_stream):
             return True
         if self._is_mp4:
             return mp4.is_cut_short(self.path) or (too_few and self._seconds is not None)
-        if (segment := self._start.find(MATROSKA_SEGMENT)) > 0:
+        if (segment := self._start.find(MATROSKA_SEGMENT, 0, 128)) > 0:
             size = self._start[segment + 4 :]  # its leading zeros say how many bytes it has
             length = 9 - size[0].bit_length()
             stated = int.from_bytes(size[:length], "big") % 2 ** (7 * length)
-            return too_few and stated > self.path.stat().st_size - segment - 4 - length
+            is_short = stated > self.path.stat().st_size - segment - 4 - length
+            return too_few and (is_short or MATROSKA_SOUND not in self._start)
         return too_few and self._start.startswith(b"RIFF")
+
+
+def _report_gaps(path: Path, times: Floats) -> None:
+    """Most containers skip a damaged stretch without an error. Only the frames' times show it."""
+    if len(steps := np.diff(times)) < 2:
+        return
+    beats = np.rint(steps / np.median(steps))
+    if np.mean(beats == 1) >= STEADY_SHARE and (gaps := np.flatnonzero(beats > 1)).size:
+        log.warning(
+            "%s lacks %d of its frames, the first after %.3f s. Either its recorder dropped them, "
+            "or the file is damaged.",
+            *(path, (beats[gaps] - 1).sum(), times[gaps[0]]),
+        )
 
 
 def _capture(path: Path) -> cv2.VideoCapture:

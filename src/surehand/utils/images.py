@@ -75,6 +75,9 @@ def read_pages(path: Path, exif: bool = True, levels: Levels | None = None) -> I
     """Each image of a file: the pages of a TIFF, the frames of an animation, or the one photo."""
     with _opened(path, str(path)) as image:
         numbers, levels = _page_numbers(image), levels or Levels()
+        # Their decoders skip zeros, which an interrupted copy leaves and compressed data never has.
+        if image.format in ("GIF", "WEBP") and bytes(1024) in read_bytes(path, MAX_TEXT_BYTES):
+            log.warning("%s is damaged: part of it is blank, so frames may be missing.", path)
         for number in numbers:
             image.seek(number)
             _check_size(str(path), image.height, image.width)
