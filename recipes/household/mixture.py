@@ -10,7 +10,7 @@ from surehand.datasets.photos import Dataset, LabelledImage
 
 LABELS = {name: label for label, name in enumerate(CLASSES, 1)} | {"person": PERSON}
 # The share of the scenes that each source gives.
-SHARES = {"renders": 0.55, "tools": 0.23, "objects": 0.17, "people": 0.05}
+SHARES = {"renders": 0.52, "tools": 0.28, "objects": 0.15, "people": 0.05}
 SCENES_PER_EPOCH = 8000
 HELD_OUT = {"renders": 0.03, "tools": 0.1, "objects": 0.08, "people": 0.08}
 
@@ -36,6 +36,17 @@ def household_data(data: Path, work: Path) -> Dataset:
     return Dataset(
         work, "COCO", ("background", *CLASSES), tuple(range(1, len(CLASSES) + 1)), splits
     )
+
+
+def backgrounds(data: Path, work: Path) -> Path:
+    """A folder of links to photos that hold no parts: streets, and everyday scenes with people."""
+    folder = work / "backgrounds"
+    folder.mkdir(exist_ok=True)
+    people = read_dataset(work / "people").for_training(HELD_OUT["people"])[0]
+    for path in [*data.glob("stop_signs/*.jpg"), *(photo.path for photo in people)]:
+        if not (link := folder / path.name).exists():
+            link.symlink_to(path.resolve())
+    return folder
 
 
 def _relabelled(photo: LabelledImage, data: Dataset) -> LabelledImage:

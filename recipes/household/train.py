@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 
 import surehand
-from recipes.household.mixture import household_data
+from recipes.household.mixture import backgrounds, household_data
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -15,7 +15,7 @@ if __name__ == "__main__":
     parser.add_argument("--init", default="bundled")
     parser.add_argument("--minutes", type=float, required=True)
     parser.add_argument("--learning-rate", type=float, default=3e-3)
-    parser.add_argument("--input-size", type=int, default=448)
+    parser.add_argument("--input-size", type=int, default=384)
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     logging.basicConfig(format="%(message)s")
@@ -26,9 +26,9 @@ if __name__ == "__main__":
         minutes=given.minutes,
         learning_rate=given.learning_rate,
         input_size=given.input_size,
-        batch_size=6,
+        batch_size=8,
         seed=given.seed,
-        backgrounds=given.data / "stop_signs",
+        backgrounds=backgrounds(given.data, given.work),
         arms=given.work / "arms",
     )
     surehand.train(household_data(given.data, given.work), given.out, options, resume=True)

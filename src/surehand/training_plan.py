@@ -121,7 +121,9 @@ def make_plan(options: TrainingOptions, sets: Sequence[Dataset]) -> Plan:
         guards=Guards() if design.has_guards else None,
     )
     if parent:
-        config = replace(config, rcnn=parent.rcnn, merging=parent.merging)
+        config = replace(
+            config, rcnn=parent.rcnn, merging=parent.merging, inner_widths=parent.inner_widths
+        )
     has_coco = config.backbone == PRESETS["r50"].backbone and not options.narrow
     if start == "coco" and not has_coco:
         raise SurehandError(f"COCO weights exist only for the full r50. {START_CHOICES}")

@@ -17,7 +17,7 @@ from surehand.utils.formats import BUNDLED, Format, damaged
 
 CONFIG_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
 TRUNK_FILE, HEADS_FILE = "trunk.onnx", "heads.onnx"
-FORMAT = Format("model", CONFIG_FILE, version=2, made_by="surehand train")
+FORMAT = Format("model", CONFIG_FILE, version=3, made_by="surehand train")
 BUNDLED_MODEL = BUNDLED / "household"
 HUB_ID = re.compile(r"(?P<id>(?P<owner>\w[\w.-]*)/[\w.-]+)(@(?P<revision>.+))?")
 
@@ -48,6 +48,7 @@ class ModelConfig:
     merging: MergeRules = field(default_factory=MergeRules)
     min_candidate_score: float = 0.3  # `live` only: the trunk's score that earns a closer look
     guards: Guards | None = None  # None for Mask R-CNN, and for `live` in format version 1
+    inner_widths: tuple[int, ...] = ()  # of a pruned backbone's blocks, in order
     training: dict[str, Any] = field(default_factory=dict)  # provenance; predicting ignores it
 
     def __post_init__(self) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from surehand.inference.config import ModelConfig
@@ -30,7 +31,11 @@ class TorchDesign:
 
 
 def _live_network(config: ModelConfig, pretrained: bool) -> LiveNetwork:
-    return LiveNetwork(config.backbone, len(config.category_ids), config.rate_at("fc"), pretrained)
+    classes, rate = len(config.category_ids), config.rate_at("fc")
+    network = LiveNetwork(config.backbone, classes, rate, pretrained)
+    for expansion, width in zip(network.trunk.expansions(), config.inner_widths, strict=False):
+        expansion.keep(torch.arange(expansion.reader.in_channels)[:width])
+    return network
 
 
 def _live_engine(config: ModelConfig, network: LiveNetwork) -> LiveEngine:

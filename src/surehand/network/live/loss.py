@@ -10,7 +10,8 @@ from torchvision.ops import generalized_box_iou_loss
 
 from surehand.inference.noise import SITE_WIDTHS
 from surehand.network.batches import Batch
-from surehand.network.live.model import Dense, LiveNetwork, Maps, doubled, mask_windows
+from surehand.network.live.crops import mask_windows
+from surehand.network.live.model import Dense, LiveNetwork, Maps, doubled
 from surehand.network.live.targets import CellTargets, candidates, cell_targets, window_masks
 
 MAX_MASKS = 4  # per image, on average over a batch

@@ -10,10 +10,11 @@ import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torchvision.ops import roi_align
 
 from surehand.errors import SurehandError
 from surehand.inference.noise import SITE_WIDTHS
+from surehand.network.live.crops import crop, mask_windows
+from surehand.network.live.widths import Expansion, expansions
 
 Layer = TypeVar("Layer", nn.Conv2d, nn.Linear)
 
@@ -99,21 +100,6 @@ def doubled(features: Tensor) -> Tensor:
     return functional.interpolate(features, scale_factor=2.0, mode="nearest")
 
 
-def mask_windows(boxes: Tensor) -> Tensor:
-    """Boxes (N, 4) with a margin, so that a box that is a little off still holds its part."""
-    sides = boxes[:, 2:4] - boxes[:, :2]
-    margin = 0.1 * sides + 0.06 * sides.amax(1, keepdim=True) + 4
-    return torch.cat([boxes[:, :2] - margin, boxes[:, 2:4] + margin], 1)
-
-
-def crop(
-    maps: Tensor, owners: Tensor, windows: Tensor, size: int, stride: int, taps: int = 1
-) -> Tensor:
-    """Windows (N, 4) of maps (B, C, h, w) as (N, C, size, size); `owners` (N,) index into B."""
-    regions = torch.cat([owners[:, None].to(windows.dtype), windows], 1)
-    return roi_align(maps, regions, (size, size), 1 / stride, taps, aligned=True)
-
-
 class Trunk(nn.Module):
     """Backbone and feature pyramid. Each coarse cell guesses the class and box of its part."""
 
@@ -171,6 +157,10 @@ class Trunk(nn.Module):
         corners = [(centres - each[:, :2], centres + each[:, 2:]) for each in (reach, further)]
         boxes = torch.cat([*corners[0], *corners[1]], 1)
         return Dense(guesses[:, :-4], scene[:, 0], scene[:, 1]), Maps(boxes, deep, coarse, fine)
+
+    def expansions(self) -> list[Expansion]:
+        first: Any = self.from32[0]
+        return expansions(self.backbone, first[0], first[1])
 
     def cell_distances(self, deep: Tensor) -> Tensor:
         """(B, h, w) at the coarse stride: how unlike all the training scenes each place looks."""

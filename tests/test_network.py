@@ -1,0 +1,40 @@
+import pytest
+import torch
+from torchvision.ops import roi_align
+
+from surehand.network.live.crops import crop
+from surehand.network.live.model import LiveNetwork
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_training_crops_and_their_gradients_are_those_of_roi_align(seed):
+    torch.manual_seed(seed)
+    maps, owners = torch.randn(3, 5, 9, 12, requires_grad=True), torch.tensor([2, 0, 2, 2, 0])
+    corners = torch.rand(5, 2) * 110 - 30  # some windows reach past the map
+    windows = torch.cat([corners, corners + 4 + 70 * torch.rand(5, 2)], 1)
+    regions = torch.cat([owners[:, None], windows], 1)
+    results = crop(maps, owners, windows, 7, 8), roi_align(maps, regions, 7, 1 / 8, 1, aligned=True)
+    torch.testing.assert_close(*results, atol=1e-4, rtol=0)
+    weights = torch.randn(5, 5, 7, 7)
+    gradients = (torch.autograd.grad(each, maps, weights)[0] for each in results)
+    torch.testing.assert_close(*gradients, atol=1e-3, rtol=0)
+
+
+@torch.no_grad()
+def test_dropping_channels_that_nothing_reads_changes_no_answer():
+    torch.manual_seed(0)
+    trunk = LiveNetwork("mobilenetv3_large_100", 2, 0.5, pretrained=False).trunk
+    images = torch.randint(256, (4, 64, 96, 3), dtype=torch.uint8)
+    for _ in range(30):  # the statistics of batch norm settle, or the deep map would be blank
+        trunk(images)
+    expansions = trunk.eval().expansions()
+    for each in expansions:
+        each.reader.weight[:, ::2] = 0
+        if each.gate:
+            each.gate.conv_reduce.weight[:, ::2] = 0
+    before, size = trunk(images)[1].deep, sum(each.numel() for each in trunk.backbone.parameters())
+    for each in expansions:
+        each.keep(torch.arange(1, each.reader.in_channels, 2))
+    torch.testing.assert_close(trunk(images)[1].deep, before, atol=1e-2 * before.std(), rtol=0)
+    assert before.std(0).mean() > 0.01
+    assert sum(each.numel() for each in trunk.backbone.parameters()) < 0.55 * size
