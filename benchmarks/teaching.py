@@ -43,7 +43,8 @@ def teacher(data: Path, scratch: Path, arguments) -> None:
     """The teacher's own labels. What it is unsure of counts as missed."""
     for name, labelled in (("tools", 10), ("cars", 20)):
         train, test = (read_dataset(data / name / split) for split in ("train", "test"))
-        model = Teacher(shuffled(train)[:labelled], len(train.class_names), scratch)
+        model = Teacher(shuffled(train)[:labelled], train.class_names, scratch)
+        model.practise([photo.path for photo in shuffled(train)[labelled:]])
         photos = relabelled(shuffled(test)[: arguments.photos], test.class_names, train.class_names)
         scores: dict[int, list[float]] = {}
         for truth in photos:
@@ -55,23 +56,30 @@ def teacher(data: Path, scratch: Path, arguments) -> None:
         print(f"{name}, {labelled} labelled: the teacher has F {mean:.1f} on {len(photos)} photos")
 
 
+def taught(data: Path, scratch: Path, labelled: int, minutes: float, unlabelled: bool) -> None:
+    photos = users_folder(read_dataset(data / "train"), scratch / "photos", labelled, unlabelled)
+    surehand.teach(photos, scratch / "model", init="imagenet", minutes=minutes)
+    print(f"{labelled} labelled: F {score(scratch / 'model', data / 'test'):.1f}")
+
+
 def tools(data: Path, scratch: Path, arguments) -> None:
-    for unlabelled in (True, False):
-        photos, out = scratch / f"photos-{unlabelled}", scratch / f"model-{unlabelled}"
-        users_folder(read_dataset(data / "tools/train"), photos, 10, unlabelled)
-        surehand.teach(photos, out, init="imagenet", minutes=arguments.minutes)
-        kind = "with" if unlabelled else "without"
-        print(f"10 labelled, {kind} unlabelled photos: F {score(out, data / 'tools/test'):.1f}")
+    taught(data / "tools", scratch, 10, arguments.minutes, unlabelled=True)
+
+
+def tools_alone(data: Path, scratch: Path, arguments) -> None:
+    """Without the unlabelled photos."""
+    taught(data / "tools", scratch, 10, arguments.minutes, unlabelled=False)
 
 
 def cars(data: Path, scratch: Path, arguments) -> None:
-    train = read_dataset(data / "cars/train")
-    photos = users_folder(train, scratch / "photos", 20)
-    surehand.teach(photos, scratch / "taught", init="imagenet", minutes=arguments.minutes)
+    taught(data / "cars", scratch, 20, arguments.minutes, unlabelled=True)
+
+
+def cars_whole(data: Path, scratch: Path, arguments) -> None:
+    """Plain training on all the labels."""
     options = surehand.TrainingOptions(init="imagenet", minutes=arguments.minutes)
-    surehand.train(train, scratch / "trained", options)
-    few, every = (score(scratch / name, data / "cars/test") for name in ("taught", "trained"))
-    print(f"20 labelled: F {few:.1f}. All labelled: F {every:.1f}. Ratio: {few / every:.0%}")
+    surehand.train(read_dataset(data / "cars/train"), scratch / "model", options)
+    print(f"All labelled: F {score(scratch / 'model', data / 'cars/test'):.1f}")
 
 
 def keeping(data: Path, scratch: Path, arguments) -> None:
@@ -98,12 +106,14 @@ def keeping(data: Path, scratch: Path, arguments) -> None:
 
 
 if __name__ == "__main__":
-    runs = {run.__name__: run for run in (teacher, tools, cars, keeping)}
+    runs = {run.__name__: run for run in (teacher, tools, tools_alone, cars, cars_whole, keeping)}
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds tools/ and cars/")
     parser.add_argument("run", choices=runs)
     parser.add_argument("--minutes", type=float, default=58, help="for each model")
     parser.add_argument("--photos", type=int, default=100, help="that the teacher is scored on")
+    parser.add_argument("--out", type=Path, help="a new folder in which to keep the model")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        runs[arguments.run](arguments.data, Path(scratch), arguments)
+        (out := arguments.out or Path(scratch)).mkdir(exist_ok=True)
+        runs[arguments.run](arguments.data, out, arguments)

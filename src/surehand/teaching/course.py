@@ -181,11 +181,13 @@ class Course:
             return []
         with needs_extra("Teaching"):
             from surehand.teaching.teacher import Lesson, Teacher
-        teacher = Teacher(labelled, len(self.data.class_names), self.work.cache, self.options.seed)
+        teacher = Teacher(labelled, self.data.class_names, self.work.cache, self.options.seed)
 
         # In a shuffled order, what is labelled by the deadline is a fair sample. New files do not
         # change that order, so the photos with cached features still come first.
         paths = sorted(pool.sources, key=lambda path: random.Random(path.name).random())
+        if (now := time.monotonic()) < deadline:
+            teacher.practise(paths, (now + deadline) / 2)
         lessons: list[Lesson] = []
         for path in progress_bar(paths, "Labelling"):
             if time.monotonic() > deadline and len(lessons) >= MIN_LESSONS:

@@ -4,6 +4,8 @@ A head on DINOv2's features says roughly where each class is, and SAM 2 gives th
 What the two disagree on is neither part nor background, and training ignores it.
 """
 
+import math
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +13,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
+from scipy.ndimage import gaussian_filter
 
+from surehand.datasets.augmentation import mirrored_labels
 from surehand.datasets.photos import LabelledImage, Part, encode_mask
 from surehand.teaching.foundation import DINOV2, PATCH, SAM2, Outliner, PatchEncoder, scaled_to
 from surehand.teaching.part_head import UNKNOWN, PartHead, Patches
@@ -21,9 +25,11 @@ from surehand.utils.arrays import Bools, Floats, Ints, Pixels
 from surehand.utils.images import read_image
 
 SIDE = 448  # pixels, as DINOv2 sees a photo
-VIEWS = 40  # turned copies of the labelled photos, over all of them
-MAX_VIEWS = 6  # of one photo
+VIEWS = 64  # turned copies of the labelled photos, over all of them
+MAX_VIEWS = 8  # of one photo
 MAX_EXAMPLES = 200  # labelled photos that the head learns from
+HEAD_STEPS = 1000
+PRACTICE_ROUNDS, PRACTICE_PHOTOS = 2, 48  # new photos in each
 # A patch counts as a part once a quarter of it is one. Otherwise thin parts are never found.
 PRESENCE_GAIN = 4
 MAX_PROMPTS = 40  # in one round on one photo
@@ -48,7 +54,7 @@ class Lesson:
 
 
 class Teacher:
-    """Learns `classes` classes, counting the background, from `photos` when it is made.
+    """Learns the classes from `photos` when it is made. Index 0 is the background.
 
     The foundation models' work on each image is kept in the folder `cache`.
     """
@@ -56,7 +62,7 @@ class Teacher:
     def __init__(
         self,
         photos: Sequence[LabelledImage],
-        classes: int,
+        class_names: Sequence[str],
         cache: Path | None = None,
         seed: int = 0,
     ) -> None:
@@ -68,22 +74,40 @@ class Teacher:
         counts = np.bincount([part.label for photo in photos for part in photo.parts])
         photos = sorted(photos, key=lambda photo: counts[photo.labels()].min(initial=counts.max()))
         views = int(np.clip(VIEWS // len(photos), 1, MAX_VIEWS))
-        rows = []
+        self._classes, self._seed, twins = len(class_names), seed, mirrored_labels(class_names)
+        self._examples: list[Patches] = []
         self.appearances: list[Floats] = []  # of the labelled photos, as in a `Lesson`
         for photo in progress_bar(photos[:MAX_EXAMPLES], "Learning the labelled photos"):
-            for view, (rgb, label_map) in enumerate(_turned_views(photo, views)):
+            for view, (rgb, label_map) in enumerate(_views(photo, views, twins)):
                 features = self.encoder.features(rgb, SIDE)
-                rows.append(_as_presence(Patches.labelled(features, label_map, classes)))
+                self._examples.append(self._patches(features, label_map))
                 if view == 0:
                     self.appearances.append(_appearance(features))
-        self.head = PartHead(Patches.joined(rows), seed=seed)
+        self.head = PartHead(Patches.joined(self._examples), HEAD_STEPS, seed)
+
+    def practise(self, paths: Sequence[Path], deadline: float = math.inf) -> None:
+        """Learns again, also from its own labels of the first photos, until `time.monotonic` passes
+        the deadline. That teaches it the backgrounds and views that the labelled photos lack."""
+        paths = paths[: PRACTICE_ROUNDS * PRACTICE_PHOTOS]
+        for done, path in enumerate(progress_bar(paths, "Practising"), 1):
+            photo = self.label(path).photo
+            features = self.encoder.features(photo.pixels(), SIDE)
+            self._examples.append(self._patches(features, _label_map(photo)))
+            is_last = done == len(paths) or time.monotonic() > deadline
+            if is_last or done % PRACTICE_PHOTOS == 0:
+                self.head = PartHead(Patches.joined(self._examples), HEAD_STEPS, self._seed)
+            if is_last:
+                break
+
+    def _patches(self, features: Floats, label_map: Ints) -> Patches:
+        return _as_presence(Patches.labelled(_in_context(features), label_map, self._classes))
 
     def label(self, path: Path) -> Lesson:
         """Labels the photo at `path`, which should be no more than about 1,000 pixels long."""
         rgb = read_image(path)
         size, patch = (rgb.shape[0], rgb.shape[1]), PATCH * max(rgb.shape) / SIDE
         features = self.encoder.features(rgb, SIDE)
-        probabilities = self.head.probabilities(features, size)
+        probabilities = self.head.probabilities(_in_context(features), size)
         outlined, unsure = self._outline(rgb, probabilities, patch)
 
         found, sure_area = [], 0.0
@@ -166,27 +190,51 @@ def _split(whole: Bools, probabilities: Floats, patch: float) -> Iterator[tuple[
             yield label + 1, mask, 0.0 if is_speck else float(shares[label][piece].mean())
 
 
-def _turned_views(photo: LabelledImage, count: int) -> Iterator[tuple[Pixels, Ints]]:
-    """The photo and its label map, and then turned copies. None is mirrored: left may matter."""
-    height, width = (max(1, round(side * SIDE / max(photo.size))) for side in photo.size)
-    full = np.zeros(photo.size, np.int16)
+def _label_map(photo: LabelledImage) -> Ints:
+    labels = np.zeros(photo.size, np.int16)
     if (ignored := photo.ignored()) is not None:
-        full[ignored] = UNKNOWN
+        labels[ignored] = UNKNOWN
     windows = [(part.label, *part.window()) for part in photo.parts]
     for label, region, mask in sorted(windows, key=lambda each: -each[2].sum()):
-        full[region][mask] = label  # where parts overlap, the smaller is on top
+        labels[region][mask] = label  # where parts overlap, the smaller is on top
+    return labels
+
+
+def _views(
+    photo: LabelledImage, count: int, twins: list[int] | None
+) -> Iterator[tuple[Pixels, Ints]]:
+    """The photo and its label map, and then copies that are turned, and mirrored in turn.
+
+    `twins` gives each class in a mirror. Things that have a left and a right stay upright.
+    """
+    height, width = (max(1, round(side * SIDE / max(photo.size))) for side in photo.size)
     rgb = scaled_to(photo.pixels(), height, width)
-    label_map = cv2.resize(full, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+    nearest = cv2.INTER_NEAREST_EXACT
+    label_map = cv2.resize(_label_map(photo), (width, height), interpolation=nearest)
     yield rgb, np.asarray(label_map, np.int16)
 
     rng = np.random.default_rng(rgb.sum())  # the same views each time, so their features are cached
+    upright = twins is None or twins != sorted(twins)
     for view in range(1, count):
-        degrees = 360 * view / count + rng.uniform(-25, 25)
+        if twins:
+            rgb, label_map = cv2.flip(rgb, 1), np.int16([*twins, UNKNOWN])[label_map[:, ::-1]]
+        degrees = rng.uniform(-8, 8) if upright else 360 * view / count + rng.uniform(-25, 25)
         affine = cv2.getRotationMatrix2D((width / 2, height / 2), degrees, rng.uniform(0.7, 1.15))
         turned = cv2.warpAffine(rgb, affine, (width, height), borderMode=cv2.BORDER_REPLICATE)
         labels = np.full_like(label_map, UNKNOWN, np.int16)
         cv2.warpAffine(label_map, affine, (width, height), labels, 0, cv2.BORDER_TRANSPARENT)
         yield turned, labels
+
+
+def _in_context(features: Floats) -> Floats:
+    """Each patch's features, those around it, and their slope from left to right.
+
+    DINOv2 learned to ignore mirroring. The slope tells which way an object faces.
+    """
+    last = features[..., features.shape[2] // 2 :].astype(np.float32)
+    around = gaussian_filter(last, (2, 2, 0))
+    slope = 2 * gaussian_filter(last, (0.5, 1, 0), order=(0, 1, 0))
+    return np.concatenate([features, around, slope], 2, dtype=np.float16)
 
 
 def _as_presence(patches: Patches) -> Patches:
