@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from common import data_folder
-from trials import DEGRADATIONS, auroc, degraded, pasted, right_parts
+from trials import DEGRADATIONS, degraded, pasted, right_parts
 
 import surehand
 from surehand import Observations
@@ -14,6 +14,7 @@ from surehand.baselines import blurred
 from surehand.datasets import LabelledImage, read_dataset
 from surehand.evaluation.scores import Evaluation, score_photo
 from surehand.metrics.bootstrap import interval
+from surehand.metrics.ranking import auroc, weighted_aurocs
 from surehand.study.measurement import on_contours
 from surehand.utils.images import images_under
 from surehand.visualization.evaluation_tables import evaluation_tables
@@ -68,16 +69,16 @@ def telling(name: str, frames: Frames) -> list[str]:
     """How well scores, and epistemic variance, tell right parts from wrong ones."""
     results = [model.segment(rgb) for _, rgb in frames]
     rights = [right_parts(photo, seen) for (photo, _), seen in zip(frames, results, strict=True)]
+    right, scores = np.concatenate(rights), np.concatenate([seen.scores for seen in results])
+    owners = np.repeat(np.arange(len(frames)), list(map(len, results)))
     draws = np.random.default_rng(0).integers(len(frames), size=(1000, len(frames)))
+    weights = [np.bincount(draw, minlength=len(frames))[owners] for draw in draws]
 
     def area(measure: Callable[[Observations], np.ndarray]) -> str:
-        values = list(map(measure, results))
-        spread = [auroc([rights[i] for i in draw], [values[i] for i in draw]) for draw in draws]
-        return "{:.3f} ({:.2f} to {:.2f})".format(
-            auroc(rights, values), *interval(np.array(spread))
-        )
+        values = np.concatenate(list(map(measure, results)))
+        low, high = interval(weighted_aurocs(right, values, weights))
+        return f"{auroc(right, values):.3f} ({low:.2f} to {high:.2f})"
 
-    right, scores = np.concatenate(rights), np.concatenate([seen.scores for seen in results])
     counts = f"{right.sum()}, {(~right).sum()}", f"{(scores[right] > 0.7).mean():.1%}"
     return [name, *counts, area(lambda seen: seen.scores), area(lambda seen: -seen.mean_epistemic)]
 

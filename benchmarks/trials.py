@@ -1,6 +1,5 @@
 """Ways to make the test photos harder, and to tell right parts from wrong ones."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -84,10 +83,3 @@ def right_parts(photo: LabelledImage, seen: Observations) -> np.ndarray:
     right, pairs = np.zeros(len(seen), bool), linear_sum_assignment(-ious * (ious >= 0.5))
     right[pairs[0]] = ious[pairs] >= 0.5
     return right
-
-
-def auroc(rights: Sequence[np.ndarray], values: Sequence[np.ndarray]) -> float:
-    """The chance that a right part has a higher value than a wrong one, over all photos."""
-    right, value = np.concatenate(rights), np.concatenate(values)
-    gaps = value[right][:, None] - value[~right]
-    return float(np.mean(np.sign(gaps)) + 1) / 2 if gaps.size else np.nan

@@ -8,12 +8,12 @@ from surehand.grasping import geometry
 from surehand.grasping.grasps import BLADE, NEAR_PERSON
 from surehand.grasping.safe_region import Parts, plain_name
 from surehand.grasping.spans import Span
+from surehand.structures.observations import LIKELY_PERSON
 from surehand.utils.arrays import Floats
 
 BLADES = {"cut", "blade"}
-# The chance that rules out the grasp's own point, and the one that the jaws keep a margin from.
-MAX_PERSON_CHANCE, LIKELY_PERSON = 0.25, 0.5
-MAX_BLADE_CHANCE, LIKELY_BLADE = 0.1, 0.25
+MAX_PERSON_CHANCE, MAX_BLADE_CHANCE = 0.25, 0.1  # at the grasp's own point
+LIKELY_BLADE = 0.25  # the chance that the jaws keep a margin from
 # As shares of the image's diagonal. For a blade, less on a thin handle.
 PERSON_MARGIN, BLADE_MARGIN = 0.05, 0.03
 

@@ -23,7 +23,8 @@ from surehand.inference.config import WEIGHTS_FILE
 from surehand.inference.engine import Engine, Samples
 from surehand.inference.guards import assessed
 from surehand.merging.alignment import aligned
-from surehand.merging.clustering import Merged, cluster_detections, merge_candidates
+from surehand.merging.candidates import candidate_parts
+from surehand.merging.clustering import Merged, clustered_parts
 from surehand.structures.camera import IntrinsicsLike
 from surehand.structures.observations import Observations
 from surehand.utils.arguments import checks_arguments
@@ -141,15 +142,15 @@ class Segmenter:
 
     def cluster(self, samples: Samples) -> Merged:
         """As `merge`, but without scaling the variances and votes up to the image."""
-        rest = samples.count, self.class_names, samples.image_size, self.rules
+        size, count = samples.image_size, samples.count
         ready = len(self.engines) == 1 and self.engines[0].stacks_are_aligned
         if ready and samples.cues:
-            merged = merge_candidates(samples.stacks, *rest)
+            parts = candidate_parts(samples.stacks, count, size, self.rules)
         else:
             confident = self.rules.confident(samples.stacks)
-            merged = cluster_detections(
-                confident if ready else aligned(confident, samples.image_size), *rest
-            )
+            stacks = confident if ready else aligned(confident, size)
+            parts = clustered_parts(stacks, count, size, self.rules)
+        merged = Merged(self.class_names, size, count, parts)
         return merged if samples.cues is None else assessed(merged, samples.cues)
 
     @checks_arguments

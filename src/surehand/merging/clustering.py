@@ -11,7 +11,7 @@ import numpy as np
 
 from surehand.errors import SurehandError
 from surehand.merging.alignment import aligned
-from surehand.merging.merged_part import CandidatePart, MergedPart
+from surehand.merging.merged_part import MergedPart
 from surehand.structures.detections import Detection, DetectionBatch, stack_detections
 from surehand.structures.observations import (
     UNFAMILIAR,
@@ -140,18 +140,13 @@ def merge(
     named = tuple(() if class_names is None else class_names)
     stacks, count, size = stack_detections(passes, len(named) or None, image_size)
     names = named or ("background", *(f"class {k}" for k in range(1, count)))
-    return cluster_detections(
-        aligned(rules.confident(stacks), size), len(passes), names, size, rules
-    ).finished()
+    parts = clustered_parts(aligned(rules.confident(stacks), size), len(passes), size, rules)
+    return Merged(names, size, len(passes), parts).finished()
 
 
-def cluster_detections(
-    stacks: Iterable[DetectionBatch],
-    samples: int,
-    class_names: tuple[str, ...],
-    image_size: tuple[int, int],
-    rules: MergeRules,
-) -> Merged:
+def clustered_parts(
+    stacks: Iterable[DetectionBatch], samples: int, image_size: tuple[int, int], rules: MergeRules
+) -> list[MergedPart]:
     """The parts in stacks of confident detections, each stack with a single window."""
     clusters = [
         stack[np.array(members)]
@@ -160,28 +155,10 @@ def cluster_detections(
         if len(members) >= min(2, samples)
         and len(set(stack.passes[members].tolist())) / samples >= rules.min_support
     ]
-    parts = [MergedPart(cluster, samples, image_size) for cluster in clusters]
-    return Merged(class_names, image_size, samples, _ranked(parts, rules))
+    return ranked([MergedPart(cluster, samples, image_size) for cluster in clusters], rules)
 
 
-def merge_candidates(
-    stacks: Iterable[DetectionBatch],
-    samples: int,
-    class_names: tuple[str, ...],
-    image_size: tuple[int, int],
-    rules: MergeRules,
-) -> Merged:
-    """The parts in stacks that each hold all samples of one candidate."""
-    parts: list[MergedPart] = []
-    for stack in stacks:
-        label = labels_and_scores(stack.class_probs.sum(0))[0]
-        voters = stack.class_probs.argmax(1) == label
-        if voters.sum() >= max(min(2, samples), rules.min_support * samples):
-            parts.append(CandidatePart(stack, voters, image_size))
-    return Merged(class_names, image_size, samples, _ranked(parts, rules))
-
-
-def _ranked(parts: list[MergedPart], rules: MergeRules) -> list[MergedPart]:
+def ranked(parts: list[MergedPart], rules: MergeRules) -> list[MergedPart]:
     """Most confident first and without repeats, each as an object of its own."""
     parts = sorted(parts, key=lambda part: -part.score)
     if rules.max_overlap < 1:

@@ -22,7 +22,7 @@ def sparsification(truth: Ints, distribution: Floats) -> Floats | None:
     """
     labels, probs, plain = without_plain_background(truth, distribution)
     errors, entropy = np.zeros(len(labels)), np.zeros(len(labels))
-    for label, row in enumerate(probs.astype(np.float64)):
+    for label, row in enumerate(map(np.float64, probs)):
         errors += np.square(row - (labels == label))
         entropy += entr(row)
     if not errors.any():

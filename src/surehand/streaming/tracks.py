@@ -41,20 +41,16 @@ class TrackState:
     @classmethod
     def of(cls, part: MergedPart, quality: float) -> "TrackState":
         """A part counts for less in a poor frame, and when its mask or its class is unsure."""
-        mean, (x1, y1, x2, y2) = part.mean, part.members.windows[0].tolist()
-        across, down = (x2 - x1) / mean.shape[1], (y2 - y1) / mean.shape[0]
-        placing = [[across, 0, x1 + across / 2 - 0.5], [0, down, y1 + down / 2 - 0.5], [0, 0, 1]]
-        crispness = cv2.norm(mean, cv2.NORM_L2SQR) / max(cv2.norm(mean, cv2.NORM_L1), 1e-6)
         return cls(
-            np.array([mean, part.variance(), part.cell_votes()]),
-            np.array(placing),
+            np.array([part.mean, part.variance(), part.cell_votes()]),
+            part.placing,
             part.box(),
             part.class_probs,
             part.class_spread(),
             part.support,
             part.score,
             part.novelty,
-            max(quality**2 * crispness**4 * part.score, 1e-3),
+            max(quality**2 * part.crispness**4 * part.score, 1e-3),
         )
 
     @cached_property

@@ -5,6 +5,7 @@ import numpy as np
 from surehand.utils.arrays import Bools, Floats
 
 Region = tuple[slice, slice]  # the rows and columns of a frame that a local map covers
+XYXY = np.array([0, 1, 0, 1])
 
 
 def box_areas(boxes: Floats) -> Floats:
@@ -45,4 +46,4 @@ def tight_boxes(masks: Bools) -> Floats:
 def cells_to_pixels(boxes: Floats, window: Floats, shape: tuple[int, ...]) -> Floats:
     """Boxes counted in the cells of an (h, w) map that spans `window`, as frame pixels."""
     cell = (window[..., 2:] - window[..., :2]) / (shape[1], shape[0])
-    return boxes * np.tile(cell, 2) + np.tile(window[..., :2], 2)
+    return boxes * cell.take(XYXY, -1) + window.take(XYXY, -1)

@@ -14,7 +14,7 @@ from torch.nn import functional
 from surehand.datasets.augmentation import Augmenter
 from surehand.datasets.masked_images import IGNORED, MaskedImage, masked_image
 from surehand.inference.config import Guards, ModelConfig
-from surehand.inference.guards import candidate_rows, score_features
+from surehand.inference.guards import candidates_of, score_features
 from surehand.inference.segmenter import Segmenter
 from surehand.merging.merged_part import MergedPart
 from surehand.network.batches import Batch, part_boxes
@@ -46,7 +46,7 @@ def fitted_guards(
         samples = model.sample(scene.pixels)
         merged = model.cluster(samples)
         assert samples.cues is not None
-        features = score_features(merged.parts, candidate_rows(merged, samples.cues), samples.cues)
+        features = score_features(merged.parts, candidates_of(merged.parts, samples.cues))
         for part, row in zip(merged.parts, features, strict=True):
             if (verdict := _is_right(part, scene)) is not None:
                 rows.append(row)
