@@ -6,7 +6,7 @@ data=$1 work=$2 bundled=src/surehand/bundled
 # One thread in each of two processes. glibc keeps freed maps, which would else be faulted in anew.
 export OMP_NUM_THREADS=1 MALLOC_MMAP_THRESHOLD_=2000000000 MALLOC_TRIM_THRESHOLD_=4000000000
 
-python -m recipes.household.render "$work/renders" --data "$data" --scenes "${SCENES:-1059}"
+python -m recipes.household.render "$work/renders" --data "$data" --scenes "${SCENES:-2300}"
 python -m recipes.household.render "$work/plain" --first 1000000 --scenes 110
 [ -d "$work/objects_held_out" ] || python -m recipes.household.label_photos "$data" "$work"
 
@@ -18,9 +18,12 @@ stage() {
         "$data" "$work" "$work/$1" --init "$work/$3" --minutes "$4" --seed "$5" --input-size "$6"
 }
 stage first 1 tools 20 0 448
-stage second 2 first "${MINUTES:-42}" 1 384
+stage second 2 first 42 1 384
+[ -d "$work/pruned" ] ||
+    python -m recipes.household.prune "$data" "$work" "$work/second" "$work/pruned"
+stage third 1 pruned "${MINUTES:-98}" 3 384
 
-cp "$work"/second/{model.json,weights.safetensors,trunk.onnx,heads.onnx} $bundled/household
+cp "$work"/third/{model.json,weights.safetensors,trunk.onnx,heads.onnx} $bundled/household
 rm -f $bundled/household/calibration.json
 python -m recipes.household.demo_tables $bundled/tables
 python - "$work/plain" $bundled/household/rehearsal <<'PYTHON'
