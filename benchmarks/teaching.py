@@ -92,9 +92,8 @@ def keeping(data: Path, scratch: Path, arguments) -> None:
     ]
     wheels = Dataset(train.root, train.format, ("background", "wheel"), (1,), {"train": photos})
     out = scratch / "model"
-    taught = surehand.teach(
-        users_folder(wheels, scratch / "photos", 10), out, minutes=arguments.minutes
-    )
+    folder = users_folder(wheels, scratch / "photos", 10)
+    taught = surehand.teach(folder, out, minutes=arguments.minutes)
     print(f"Wheels, on its own held-out photos: F {100 * taught.evaluation.weighted_f:.1f}")
     for test in ("tools/test", "household/val"):
         print(

@@ -3,7 +3,6 @@
 import json
 import shutil
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import cv2
@@ -49,7 +48,7 @@ def test_teaching_makes_a_model_for_a_robot_and_goes_on(tmp_path, monkeypatch, c
     monkeypatch.setattr(teacher, "SIDE", 224)
     monkeypatch.setattr(teacher, "MAX_VIEWS", 1)
     monkeypatch.setattr(equipment, "MIN_PHOTOS", 20)
-    monkeypatch.setattr(teacher, "PartHead", partial(teacher.PartHead, steps=100))
+    monkeypatch.setattr(teacher, "HEAD_STEPS", 100)
     photos, out = tmp_path / "photos", tmp_path / "model"
     write_labelled(photos / "labelled", 16)
     start = shutil.copytree(TINY_MODEL, tmp_path / "start")

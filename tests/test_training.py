@@ -108,6 +108,26 @@ def test_a_batch_without_parts_trains(small_scenes, preset):
     assert 0 < trainer.Trainer(build(plan.config), plan).step(Scenes(["a", "b"], layers), 0) < 100
 
 
+def test_anchored_weights_stay_near_their_start_and_classes_still_learn(small_scenes):
+    data = read_dataset(small_scenes)
+    start = Path(__file__).parent / "stored/v3/model"
+    scenes = Scenes([], [masked_image(photo, 128) for photo in data.splits["train"][:4]])
+    drifts = {}
+    for anchored in (False, True):
+        options = TrainingOptions(init=start, anchored=anchored, learning_rate=0.04, epochs=1)
+        plan = make_plan(options, [data])
+        run = trainer.Trainer(starting_network(plan.config, plan.start), plan)
+        first = {name: each.clone() for name, each in run.network.state_dict().items()}
+        for _ in range(12):
+            run.step(scenes, 0.1)
+        now = run.network.state_dict()
+        drifts[anchored] = {name: (now[name] - first[name]).float().norm() for name in first}
+    fixed = [name for name in first if name.startswith("trunk.backbone") or "running" in name]
+    assert not any(drifts[True][name] for name in fixed)
+    assert 0 < drifts[True]["heads.hidden.weight"] < 0.6 * drifts[False]["heads.hidden.weight"]
+    assert drifts[True]["heads.classify.weight"] > 0.3 * drifts[False]["heads.classify.weight"]
+
+
 def test_fine_tuning_keeps_the_classes_that_keep_their_names(model, small_scenes):
     data = replace(
         read_dataset(small_scenes), class_names=("background", "new", "grasp"), category_ids=(1, 2)

@@ -50,6 +50,8 @@ class TrainingOptions:
             are kept upright without it, and are swapped in a mirror.
         arms: A folder of arms cut out as PNG files with transparency, each with its hand at the
             right. They are pasted in beside the drawn ones.
+        anchored: Stay near the starting model, so that it forgets little. Its backbone is fixed,
+            and its other weights are pulled back toward their first values.
     """
 
     preset: str | None = None
@@ -69,6 +71,7 @@ class TrainingOptions:
     seed: int = 0
     upright: bool = False
     arms: str | os.PathLike[str] | None = None
+    anchored: bool = False
 
     def __post_init__(self) -> None:
         for name in ("learning_rate", "batch_size", "epochs", "minutes"):
@@ -93,6 +96,7 @@ class Plan:
     epochs: float | None  # training ends with whichever budget runs out first
     minutes: float | None
     seed: int
+    anchored: bool
 
 
 def make_plan(options: TrainingOptions, sets: Sequence[Dataset]) -> Plan:
@@ -106,6 +110,8 @@ def make_plan(options: TrainingOptions, sets: Sequence[Dataset]) -> Plan:
             f"{start} is a {parent.preset} model on {parent.backbone}. "
             "To fine-tune it, leave out `preset` and `backbone`."
         )
+    if options.anchored and not parent:
+        raise SurehandError("`anchored` needs a model to stay near. Give one as `init`.")
     if options.narrow and not design.has_rcnn_shape:
         raise SurehandError("`narrow` shrinks r50 and rx101. Set `preset` to r50, or leave it out.")
     rcnn = (NARROW if options.narrow else RcnnShape()) if design.has_rcnn_shape else None
@@ -148,6 +154,7 @@ def make_plan(options: TrainingOptions, sets: Sequence[Dataset]) -> Plan:
         options.epochs or (None if options.minutes else preset.epochs),
         options.minutes,
         options.seed,
+        options.anchored,
     )
 
 
@@ -160,6 +167,7 @@ def run_settings(options: TrainingOptions, sets: Sequence[Dataset]) -> dict[str,
 
 def former_settings(before: dict[str, Any], now: dict[str, Any]) -> str:
     """Those that differ from `now`, as they were; empty if none does."""
+    before = asdict(TrainingOptions()) | before  # an earlier release had fewer options
     return ", ".join(f"{name} {before.get(name)}" for name in now if now[name] != before.get(name))
 
 

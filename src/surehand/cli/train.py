@@ -63,6 +63,7 @@ def train(
     dropout_rate: float | None = None,
     validation: float = 0.1,
     upright: bool = False,
+    anchored: bool = False,
     arms: Path | None = None,
     seed: Seed = 0,
     ignore_exif: IgnoreExif = False,
@@ -80,6 +81,7 @@ def train(
         dropout_rate: The share of units that each sample drops. The default is 0.5.
         validation: The share of photos to hold out, if the data has no validation split.
         upright: Keep photos upright and unmirrored.
+        anchored: Stay near the model of --init, so that it forgets little.
         arms: A folder of arms cut out as PNG files with transparency, with the hand at the right.
     """
     options = surehand.TrainingOptions(
@@ -89,6 +91,7 @@ def train(
         validation=validation,
         seed=seed,
         upright=upright,
+        anchored=anchored,
         arms=arms,
     )
     photos = [surehand.read_dataset(folder, exif=not ignore_exif) for folder in data]

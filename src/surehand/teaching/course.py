@@ -223,7 +223,8 @@ class Course:
         if old:
             sets.append(replace(old, splits={"train": _repeated(scenes, len(photos))}))
         start = str(self.work.out) if self.progress.builds_on_model else self.options.init
-        options = replace(self.options, init=start, minutes=self.progress.training_minutes)
+        minutes, anchored = self.progress.training_minutes, self.kept is not None
+        options = replace(self.options, init=start, minutes=minutes, anchored=anchored)
         train(sets, self.work.out, options, resume=True, overwrite=True)
         self.progress.is_trained, self.progress.weights = True, self.work.weights()
         self.work.save(self.progress)

@@ -13,6 +13,7 @@ from surehand.errors import SurehandError
 from surehand.network.batches import Batch
 from surehand.network.designs import DESIGNS, Network
 from surehand.network.storage import on_device
+from surehand.network.training.anchor import Anchor
 from surehand.network.training.folding import fold_batch_norm
 from surehand.network.training.optimisers import RECIPES
 from surehand.network.training.scene_stream import Scenes
@@ -46,9 +47,10 @@ class Trainer:
         pretrained = plan.start != "random"
         if pretrained:
             network.encoder.eval()  # batches are too small and mixed for batch statistics
-            for layer in network.early_layers():
+            for layer in [network.encoder] if plan.anchored else network.early_layers():
                 layer.requires_grad_(False)
             fold_batch_norm(network.encoder)
+        self.anchor = Anchor(network) if plan.anchored else None
         self.objective: nn.Module = _Objective(network, plan.config.design.name)
         if world_size() > 1:
             process_group.join()
@@ -83,6 +85,8 @@ class Trainer:
             for group in optimiser.param_groups:
                 group["lr"] = rate * group["share"]
             optimiser.step()
+        if self.anchor:
+            self.anchor.pull(rate)
         self.steps += 1
         return total.item()
 
@@ -94,7 +98,8 @@ class Trainer:
 
     def _stateful(self) -> dict[str, Any]:
         optimisers = {type(each).__name__: each for each in self.optimisers}
-        return {"network": self.network, "averaged": self.ema, **optimisers}
+        anchor = {"anchor": self.anchor} if self.anchor else {}
+        return {"network": self.network, "averaged": self.ema, **optimisers, **anchor}
 
     def save(self, path: Path) -> None:
         state = {name: each.state_dict() for name, each in self._stateful().items()}
