@@ -12,7 +12,8 @@ from surehand.structures.boxes import box_ious
 from surehand.structures.observations import LIKELY_PERSON
 from surehand.utils.arrays import Bools, Floats, Ints
 
-SAME_OBJECT_IOU = 0.3  # between the boxes that two parts give for their objects
+# Between the boxes that two parts give for their objects: to make a pair, and to join a group.
+PAIR_IOU, GROUP_IOU = 0.1, 0.3
 NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -77,15 +78,14 @@ def _footprints(
 
 
 def _objects(parts: list[MergedPart], footprints: Bools, object_boxes: Floats) -> Ints:
-    """(N,) numbers from 0. A part joins its best neighbour of another class, if they agree on
-    where their object lies."""
+    """(N,) numbers from 0. Touching parts of two classes join if they agree on where their object
+    lies. Those that agree best go first, and two groups never join."""
     objects, ious = np.arange(len(parts)), box_ious(object_boxes, object_boxes)
-    for own, part in enumerate(parts):
-        for other in np.argsort(-ious[own]):
-            if ious[own, other] < SAME_OBJECT_IOU:
-                break
-            if parts[other].label != part.label and (footprints[own] & footprints[other]).any():
-                low, high = sorted(objects[[own, other]])
+    pairs = np.argwhere(np.triu(ious >= PAIR_IOU, 1)).tolist()
+    for one, other in sorted(pairs, key=lambda pair: -ious[pair[0], pair[1]]):
+        if parts[one].label != parts[other].label and (footprints[one] & footprints[other]).any():
+            alone = [np.count_nonzero(objects == objects[each]) == 1 for each in (one, other)]
+            if all(alone) or (any(alone) and ious[one, other] >= GROUP_IOU):
+                low, high = sorted(objects[[one, other]])
                 objects[objects == high] = low
-                break
     return np.unique(objects, return_inverse=True)[1]

@@ -380,7 +380,8 @@ def frame_doubt(scores: Floats, unsettled: Floats | None) -> float:
         import cv2
 
         peaks = unsettled >= cv2.dilate(unsettled, np.ones((7, 7), np.uint8))
-        missed = float(np.maximum(unsettled[peaks] - MIN_HEAT, 0).sum())
+        # Squared, since training weighs the cells of parts far above the others.
+        missed = float(np.square(np.maximum(unsettled[peaks] - MIN_HEAT, 0)).sum())
     # The half part that is added keeps one faint peak on an empty bench from counting in full.
     return float((missed + (1 - scores).sum()) / (missed + max(len(scores), 0.5)))
 
