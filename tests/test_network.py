@@ -3,7 +3,8 @@ import torch
 from torchvision.ops import roi_align
 
 from surehand.network.live.crops import crop
-from surehand.network.live.model import LiveNetwork
+from surehand.network.live.model import LiveNetwork, cosine_distance
+from surehand.network.training.guard_fitting import refit
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -38,3 +39,16 @@ def test_dropping_channels_that_nothing_reads_changes_no_answer():
     torch.testing.assert_close(trunk(images)[1].deep, before, atol=1e-2 * before.std(), rtol=0)
     assert before.std(0).mean() > 0.01
     assert sum(each.numel() for each in trunk.backbone.parameters()) < 0.55 * size
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_prototypes_take_in_a_new_look_and_keep_the_old_ones_if_asked(keep):
+    torch.manual_seed(0)
+    old, new = (
+        looks.repeat(40, 1) + 0.02 * torch.randn(160, 32) for looks in torch.eye(32)[:8].split(4)
+    )
+    prototypes = torch.zeros(16, 32)
+    refit(prototypes, old, keep)
+    refit(prototypes, new, keep)
+    assert cosine_distance(new, prototypes[None]).max() < 0.05
+    assert (cosine_distance(old, prototypes[None]).max() < 0.05) == keep

@@ -214,3 +214,7 @@ def test_known_objects_beside_new_ones_are_not_made_background(tmp_path):
     assert extended.labels().tolist() == [3, 2]
     assert np.array_equal(extended.masks()[1], masks[1])
     assert np.array_equal(extended.ignored(), masks[0])
+
+    seen = replace(seen, person=np.float32(np.arange(40) > 35)[None].repeat(40, 0))
+    with_hand = with_known_parts(photo, model, taught=[1, 3]).ignored()
+    assert with_hand[30:, 37:].all() and not with_hand[masks[2]].any()

@@ -216,16 +216,18 @@ class Course:
         lessons = [photo for photo in lessons if photo not in validation]
         photos = _repeated(labelled, len(lessons) * LABELLED_SHARE / (1 - LABELLED_SHARE)) + lessons
         scenes = old.splits["train"] if old else []  # to be seen as often as the new photos
-        splits = {"train": _repeated(photos, len(scenes))}
-        if validation:
-            splits["validation"] = validation
-        sets = [replace(self.dataset([]), splits=splits)]
+        splits = {"train": _repeated(photos, len(scenes)), "validation": validation}
         if old:
-            sets.append(replace(old, splits={"train": _repeated(scenes, len(photos))}))
+            # As one data set, so that each kind of scene is a negative for the other's classes.
+            scenes = relabelled(scenes, old.class_names, self.class_names)
+            spare = int(self.options.validation * len(scenes)) if validation else 0
+            splits["train"] += _repeated(scenes[spare:], len(photos))
+            splits["validation"] += scenes[:spare]
+        data = replace(self.dataset([]), splits={k: each for k, each in splits.items() if each})
         start = str(self.work.out) if self.progress.builds_on_model else self.options.init
         minutes, anchored = self.progress.training_minutes, self.kept is not None
         options = replace(self.options, init=start, minutes=minutes, anchored=anchored)
-        train(sets, self.work.out, options, resume=True, overwrite=True)
+        train([data], self.work.out, options, resume=True, overwrite=True)
         self.progress.is_trained, self.progress.weights = True, self.work.weights()
         self.work.save(self.progress)
 

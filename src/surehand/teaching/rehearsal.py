@@ -26,6 +26,7 @@ from surehand.utils.images import resized
 REHEARSAL_FOLDER = "rehearsal"
 SIDE = 448  # pixels
 MIN_SCORE = 0.9  # of a part of the starting model's that becomes a label
+MIN_PERSON = 0.25  # the chance from which a pixel may show one
 MAX_OVERLAP = 0.2  # the share of such a part that may lie on a new one
 
 
@@ -55,6 +56,7 @@ def with_known_parts(
     The photo's labels must extend the model's classes, and `taught` are those that its owner
     labels. Sure parts of other classes become labels, and unsure ones are ignored. So is a part of
     a taught class if it belongs to such an object: the handle of a hammer that lies by.
+    People are ignored too, or a hand that shows an object would be learned as background.
     """
     seen = model.segment(photo.pixels())
     taken = np.zeros(photo.size, bool)
@@ -78,6 +80,8 @@ def with_known_parts(
         for i in np.flatnonzero(sure).tolist()
     ]
     crowds = [rle(i) for i in np.flatnonzero(ignored).tolist()]
+    if (people := (seen.person_map() > MIN_PERSON) & ~taken).any():
+        crowds.append(encode_mask(people))
     return replace(photo, parts=(*photo.parts, *parts), crowds=(*photo.crowds, *crowds))
 
 

@@ -28,17 +28,28 @@ PARTS_PER_PROTOTYPE = 6  # with fewer, a part would be its own prototype
 FAMILIAR_PARTS, FAMILIAR_CELLS = 0.985, 0.998  # the shares of held-out ones that pass
 MIN_RIGHT_PARTS = 20  # to place the threshold of novelty by
 PRIOR_STRENGTH = 2.0  # pulls the score's weights to their defaults, which matters on few parts
+KNOWN_STRENGTH = 200.0  # to those of a start, which may have been fitted on far more kinds of scene
 
 
 def fitted_guards(
-    network: LiveNetwork, config: ModelConfig, training: Augmenter, held_out: Augmenter, scenes: int
+    network: LiveNetwork,
+    config: ModelConfig,
+    training: Augmenter,
+    held_out: Augmenter,
+    scenes: int,
+    known: Guards | None,
 ) -> Guards:
     """Fills the network's prototypes from `scenes` training scenes, and sets the thresholds and
-    the calibration of scores on half as many held-out ones: clean, far, degraded and cluttered."""
-    _fit_prototypes(network, _scenes(training, scenes, clean_every=4))
+    the calibration of scores on half as many held-out ones: clean, far, degraded and cluttered.
+
+    `known` are the guards of a start that it stayed near. What was familiar then, stays so.
+    """
+    _fit_prototypes(network, _scenes(training, scenes, clean_every=4), known is not None)
     hard_cases = list(_scenes(held_out, scenes // 2, clean_every=3))
     distances = torch.cat([_pass(network, scene)[2] for scene in hard_cases[:200]])
-    guards = Guards(cell_distance=max(float(distances.quantile(FAMILIAR_CELLS)), 1e-3))
+    least = known or Guards(part_distance=0, cell_distance=1e-3)
+    cell_distance = max(float(distances.quantile(FAMILIAR_CELLS)), least.cell_distance)
+    guards = replace(known or Guards(), cell_distance=cell_distance)
 
     model = Segmenter([engine_for(replace(config, guards=replace(guards, min_score=0)), network)])
     rows, right = [], []
@@ -54,8 +65,9 @@ def fitted_guards(
     features, truth = np.array(rows).reshape(-1, len(guards.score_weights)), np.array(right, bool)
     if truth.sum() >= MIN_RIGHT_PARTS:
         limit = np.exp(np.quantile(features[truth, -2], FAMILIAR_PARTS))
-        guards = replace(guards, part_distance=float(limit))
-    weights = _logistic_regression(features, truth, np.array(guards.score_weights))
+        guards = replace(guards, part_distance=max(float(limit), least.part_distance))
+    strength = KNOWN_STRENGTH if known else PRIOR_STRENGTH
+    weights = _logistic_regression(features, truth, np.array(guards.score_weights), strength)
     return replace(guards, score_weights=tuple(weights.round(4).tolist()))
 
 
@@ -83,7 +95,7 @@ def _pass(network: LiveNetwork, scene: MaskedImage) -> tuple[Tensor, Tensor, Ten
     return parts.cpu(), cells.cpu(), network.trunk.cell_distances(maps.deep).flatten()[::3].cpu()
 
 
-def _fit_prototypes(network: LiveNetwork, scenes: Iterable[MaskedImage]) -> None:
+def _fit_prototypes(network: LiveNetwork, scenes: Iterable[MaskedImage], keep: bool) -> None:
     rng, parts, labels, cells = np.random.default_rng(0), [], [], []
     for scene in scenes:
         own_parts, own_cells, _ = _pass(network, scene)
@@ -92,31 +104,36 @@ def _fit_prototypes(network: LiveNetwork, scenes: Iterable[MaskedImage]) -> None
         cells.append(own_cells[rng.integers(len(own_cells), size=CELLS_PER_SCENE)])
     embeddings, heads = torch.cat(parts), network.heads
     everything = torch.cat([*cells, embeddings])
-    network.trunk.prototypes[0] = _prototypes(everything, network.trunk.prototypes.shape[1])
-    distances = {}
+    refit(network.trunk.prototypes[0], everything, keep)
+    distances, before = {}, heads.median_distances * heads.prototypes.flatten(1).any(1) * keep
     for label in set(labels):
         own = embeddings[torch.tensor(labels) == label]
-        heads.prototypes[label - 1] = prototypes = _prototypes(own, heads.prototypes.shape[1])
-        distances[label] = cosine_distance(own, prototypes[None])[:, 0]
+        refit(prototypes := heads.prototypes[label - 1], own, keep)
+        distances[label] = cosine_distance(own, prototypes[None].cpu())[:, 0]
     if distances:
         typical = max(float(torch.cat(list(distances.values())).median()), 1e-3)
-        heads.median_distances.fill_(typical)
+        medians = torch.full_like(before, typical)
         for label, own in distances.items():  # a rare class leans on the others
-            heads.median_distances[label - 1] = (len(own) * own.median() + 30 * typical) / (
-                len(own) + 30
-            )
+            medians[label - 1] = (len(own) * own.median() + 30 * typical) / (len(own) + 30)
+        heads.median_distances.copy_(medians.maximum(before))
 
 
-def _prototypes(vectors: Tensor, count: int) -> Tensor:
-    """(count, C) unit vectors by spherical k-means. They repeat if there are few to cluster."""
-    unit = functional.normalize(vectors)
+def refit(prototypes: Tensor, vectors: Tensor, keep: bool) -> None:
+    """Sets unit vectors (P, C) by spherical k-means. They repeat if there are few to cluster.
+
+    With `keep`, the present ones count twice as much as all the vectors.
+    """
+    unit, count = functional.normalize(vectors), len(prototypes)
+    if keep and prototypes.any():
+        copies = max(2 * len(unit) // count, PARTS_PER_PROTOTYPE)
+        unit = torch.cat([unit, prototypes.cpu().repeat(copies, 1)])
     clusters = min(count, -(-len(unit) // PARTS_PER_PROTOTYPE))
     centres = torch.from_numpy(kmeans_plusplus(unit.numpy(), clusters, random_state=0)[0])
     for _ in range(12):
         centres = functional.normalize(
             (1e-3 * centres).index_add(0, (unit @ centres.T).argmax(1), unit)
         )
-    return centres[torch.arange(count) % clusters]
+    prototypes.copy_(centres[torch.arange(count) % clusters])
 
 
 def _is_right(part: MergedPart, scene: MaskedImage) -> bool | None:
@@ -132,11 +149,13 @@ def _is_right(part: MergedPart, scene: MaskedImage) -> bool | None:
     return None if unknown or part.label in scene.unlabelled_classes else False
 
 
-def _logistic_regression(features: Floats, truth: np.ndarray, prior: Floats) -> Floats:
+def _logistic_regression(
+    features: Floats, truth: np.ndarray, prior: Floats, strength: float
+) -> Floats:
     def loss(weights: Floats) -> tuple[float, Floats]:
         logits, offset = features @ weights, weights - prior
         nll = (np.logaddexp(0, logits) - truth * logits).sum()
-        gradient = features.T @ (expit(logits) - truth) + PRIOR_STRENGTH * offset
-        return nll + PRIOR_STRENGTH * offset @ offset / 2, gradient
+        gradient = features.T @ (expit(logits) - truth) + strength * offset
+        return nll + strength * offset @ offset / 2, gradient
 
     return minimize(loss, prior, jac=True).x

@@ -74,6 +74,13 @@ def _inherit(network: Network, config: ModelConfig, folder: Path) -> None:
             "The new model drops %s, which the data does not label. `surehand teach` keeps them.",
             ", ".join(dropped),
         )
+    for key in network.MEASURED:  # training measures them again, and may build on these
+        if key.startswith("trunk."):
+            ours[key].copy_(theirs[key])
+            continue
+        for row, name in enumerate(config.class_names[1:]):
+            if name in parent.class_names:
+                ours[key][row] = theirs[key][parent.class_names.index(name) - 1]
     for layer, (has_background, rows) in network.CLASS_LAYERS.items():
         old, new = (each.class_names[0 if has_background else 1 :] for each in (parent, config))
         for key in (f"{layer}.weight", f"{layer}.bias"):

@@ -109,9 +109,9 @@ def _run(
         config = _tuned(trainer, held_out)
         scenes = int(np.clip(trainer.steps * plan.batch_size * world_size() / 10, *GUARD_SCENES))
         unseen = augmenter.of(data.held_out) if any(p.parts for p in held_out) else augmenter
-        config = replace(
-            config, guards=fitted_guards(trainer.averaged, config, augmenter, unseen, scenes)
-        )
+        known = ModelConfig.read(Path(plan.start)).guards if plan.anchored else None
+        guards = fitted_guards(trainer.averaged, config, augmenter, unseen, scenes, known)
+        config = replace(config, guards=guards)
     _save(trainer, config, data, settings, workspace)
 
 
