@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from common import data_folder
+from household import photos_of
 from trials import DEGRADATIONS, degraded, pasted, right_parts
 
 import surehand
@@ -92,6 +93,8 @@ def main(data: Path) -> None:
     sets = {"Test photos": clean, "Degraded test photos": poor}
     for title, frames in sets.items():
         print(comparison(title, frames(photos), frames(held_out)), end="\n\n", flush=True)
+    household = clean(photos_of(data / "household/val", model))
+    print(comparison("Household photos", household, clean(held_out)), end="\n\n", flush=True)
     header = ["Photos", "Right, wrong", "Right above 0.7", "AUROC of scores", "AUROC of epistemic"]
     print(
         Table("Parts", header, [telling(title, frames(photos)) for title, frames in sets.items()])

@@ -87,7 +87,7 @@ def commands(paths: list[Path], scratch: Path) -> Table:
         f"calibrate, {len(paths)} photos": ["calibrate", paths[0].parent],
         f"evaluate, {len(paths)} photos": ["evaluate", paths[0].parent],
         "watch, 1,000 frames": ["watch", folder("short", bench, 1000), "--uncertain", 10],
-        "watch, 10,000 frames": ["watch", folder("long", bench, 10_000), "--uncertain", 10],
+        "watch, 3,000 frames": ["watch", folder("long", bench, 3000), "--uncertain", 10],
     }
     rows = []
     for number, (name, command) in enumerate(runs.items()):

@@ -1,6 +1,6 @@
 """Fits the bundled forecaster for the bundled model, in about four minutes of one core.
 
-    python recipes/bundled_forecaster.py DATA/tools/train:170 RENDERS:130 DATA/objects:60
+    python recipes/bundled_forecaster.py DATA/tools/train:150 RENDERS:130 DATA/objects:100
 
 Each source is a folder of photos that the model may have been trained on, and how many to take.
 `collect` adds the empty benches by itself. The table and the report are left in runs/.

@@ -15,15 +15,17 @@ mkdir -p "$work/tools"
 git archive "7095790:$bundled/tools" | tar -x -C "$work/tools"
 stage() {
     [ -d "$work/$1" ] || torchrun --standalone --nproc-per-node "$2" -m recipes.household.train \
-        "$data" "$work" "$work/$1" --init "$work/$3" --minutes "$4" --seed "$5" --input-size "$6"
+        "$data" "$work" "$work/$1" --init "$work/$3" --minutes "$4" --seed "$5" --input-size "$6" \
+        "${@:7}"
 }
 stage first 1 tools 20 0 448
 stage second 2 first 42 1 384
 [ -d "$work/pruned" ] ||
     python -m recipes.household.prune "$data" "$work" "$work/second" "$work/pruned"
 stage third 1 pruned "${MINUTES:-98}" 3 384
+stage fourth 1 third 6 4 352 --learning-rate 5e-4
 
-cp "$work"/third/{model.json,weights.safetensors,trunk.onnx,heads.onnx} $bundled/household
+cp "$work"/fourth/{model.json,weights.safetensors,trunk.onnx,heads.onnx} $bundled/household
 rm -f $bundled/household/calibration.json
 python -m recipes.household.demo_tables $bundled/tables
 python - "$work/plain" $bundled/household/rehearsal <<'PYTHON'
@@ -36,4 +38,5 @@ from surehand.teaching.rehearsal import save_rehearsal
 save_rehearsal([read_dataset(sys.argv[1])], Path(sys.argv[2]), count=110)
 PYTHON
 surehand calibrate "$data/tools/calibration" "$work/plain" --model $bundled/household
-python recipes/bundled_forecaster.py "$data/tools/train:100" "$work/plain:70" "$data/objects:30"
+python recipes/bundled_forecaster.py "$data/tools/train:150" "$work/plain:70" "$work/renders:60" \
+    "$data/objects:100" --scenes 2

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from surehand.datasets.degradations import degraded, log_uniform, recoloured
-from surehand.datasets.distractors import draw_arm, draw_ground, draw_scrap
+from surehand.datasets.distractors import draw_arm, draw_ground, draw_scrap, draw_tag
 from surehand.datasets.masked_images import PERSON, Instance, MaskedImage, masked_image
 from surehand.datasets.mixture import Mixture
 from surehand.datasets.photos import LabelledImage
@@ -24,7 +24,7 @@ from surehand.utils.names import class_key
 NEGATIVE_SHARE = 0.03  # a background and nothing else
 BACKGROUND_SHARE = 0.14  # objects pasted onto a background
 EXTRA_OBJECT_SHARE = 0.3  # of the photos, those that get more objects pasted in
-ARM_SHARE = 0.17
+ARM_SHARE, TAG_SHARE = 0.17, 0.12
 CLOSE_SHARE, FAR_SHARE = 0.4, 0.12  # a small object as a second look sees it, and a distant view
 
 # Gravity shapes these, so photos that hold them are seldom turned far.
@@ -110,6 +110,8 @@ class Augmenter:
             scene = self._reframed(self._image_of(photo), size, rng)
             scene = replace(scene, unlabelled_classes=self.unlabelled_classes[photo])
             donors = rng.integers(1, 3) * (rng.random() < EXTRA_OBJECT_SHARE and not self.upright)
+        if rng.random() < TAG_SHARE:
+            scene = self._with_object(scene, draw_tag(rng), rng, longest=0.35)
         for index in rng.integers(len(self.labelled), size=donors):
             if item := self._cut_out(self._image_of(self.labelled[index]), rng):
                 scene = self._with_object(scene, item, rng)
@@ -219,11 +221,11 @@ class Augmenter:
         return MaskedImage(image.pixels[top:bottom, left:right], shifted)
 
     def _with_object(
-        self, scene: MaskedImage, item: MaskedImage, rng: np.random.Generator
+        self, scene: MaskedImage, item: MaskedImage, rng: np.random.Generator, longest: float = 0.6
     ) -> MaskedImage:
-        """The scene with an object laid where it hides little."""
+        """The scene with an object, up to `longest` input sizes long, where it hides little."""
         size, extent = scene.pixels.shape[:2], np.array(item.pixels.shape[1::-1])
-        length = self.input_size * log_uniform(0.11, 0.6, rng) * (1.5 if self.upright else 1)
+        length = self.input_size * log_uniform(0.11, longest, rng) * (1.5 if self.upright else 1)
         scale = min(length / np.hypot(*extent), 1.6)
         taken = cv2.blur(scene.cover(scene.parts)[::8, ::8], (int(length / 16) + 1,) * 2)
         spots = rng.uniform(0.15, 0.85, (3, 2)) * size[::-1]

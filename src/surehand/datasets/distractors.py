@@ -1,4 +1,4 @@
-"""Drawn things that have no parts: grounds, scraps and people's arms, for all training."""
+"""Drawn things that have no parts: grounds, scraps, tags and people's arms, for all training."""
 
 import colorsys
 
@@ -52,6 +52,22 @@ def draw_scrap(texture: Pixels, rng: np.random.Generator) -> MaskedImage:
     corners = rng.random((rng.integers(3, 8), 2)) * (1, rng.uniform(0.1, 1)) * len(mask)
     cv2.fillPoly(mask, [cv2.convexHull(corners.astype(np.int32))], (255,), cv2.LINE_AA)
     return MaskedImage(texture, [Instance(0, 0, 0, 0, mask)])
+
+
+def draw_tag(rng: np.random.Generator) -> MaskedImage:
+    """A printed fiducial tag or a chequerboard. Robots' tables have them, and they look like
+    screens to a model that has seen none."""
+    count = int(rng.integers(3, 9))
+    cells = rng.random((count, count)) < 0.5
+    if rng.random() < 0.2:
+        cells = np.indices(cells.shape).sum(0) % 2 > 0
+    cells = np.pad(cells, int(rng.integers(3)))  # a dark frame
+    cells = np.pad(cells, int(rng.integers(2)), constant_values=True)  # and the paper around it
+    levels = np.where(cells, rng.uniform(140, 250), rng.uniform(5, 60)).astype(np.uint8)
+    size = 96, int(rng.integers(56, 97))  # as seen at a slant
+    grey = cv2.resize(levels, size, interpolation=cv2.INTER_NEAREST_EXACT)
+    mask = np.full(grey.shape, 255, np.uint8)
+    return MaskedImage(np.dstack([cv2.blur(grey, (2, 2))] * 3), [Instance(0, 0, 0, 0, mask)])
 
 
 def draw_arm(rng: np.random.Generator) -> MaskedImage:

@@ -7,7 +7,7 @@ import numpy as np
 from surehand.structures.boxes import box_areas, shared_areas
 from surehand.utils.arrays import Bools, Floats
 
-MIN_PEAK, SURE_PEAK = 0.12, 0.5  # the trunk's scores that earn a look, and that need none
+MIN_PEAK, SURE_PEAK = 0.3, 0.4  # the trunk's scores that earn a look, and that need none
 FAINT_PEAK = 0.06  # earns a look in a frame that has no sure part, where time is to spare
 SMALL, LARGE = 110, 190  # object diagonals: a look is always due below one, never above the other
 SEEN_AT = 190  # the diagonal that a look gives an object, if the zoom allows
