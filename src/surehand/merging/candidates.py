@@ -45,7 +45,8 @@ class CandidatePart(MergedPart):
         if not all(size):
             return np.zeros(size[::-1], np.float32)
         affine = self.placing[:2] - [[0, 0, self._left], [0, 0, self._top]]
-        return cv2.warpAffine(cells, affine, size, borderMode=cv2.BORDER_REPLICATE)
+        scaled = cv2.warpAffine(cells, affine, size, borderMode=cv2.BORDER_REPLICATE)
+        return np.asarray(scaled, np.float32)
 
     def _votes(self) -> Floats:
         """Counted on the small grid, which is five times as quick as at each pixel."""
