@@ -218,7 +218,7 @@ def _views(
     for view in range(1, count):
         if twins:
             swapped = np.array([*twins, UNKNOWN], np.int16)  # UNKNOWN indexes the last
-            rgb, label_map = cv2.flip(rgb, 1), swapped[label_map[:, ::-1]]
+            rgb, label_map = cv2.flip(rgb, 1), swapped[label_map[:, ::-1].astype(int)]
         degrees = rng.uniform(-8, 8) if upright else 360 * view / count + rng.uniform(-25, 25)
         affine = cv2.getRotationMatrix2D((width / 2, height / 2), degrees, rng.uniform(0.7, 1.15))
         turned = cv2.warpAffine(rgb, affine, (width, height), borderMode=cv2.BORDER_REPLICATE)
