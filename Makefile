@@ -17,7 +17,7 @@ test: $(FULL)/.installed
 	$(FULL)/bin/pytest
 
 # The tests that need no torch, on the oldest release of each dependency that pyproject.toml allows.
-NEED_TORCH := tests/test_rcnn.py tests/test_training.py tests/test_stored.py
+NEED_TORCH := tests/test_network.py tests/test_rcnn.py tests/test_training.py tests/test_stored.py
 test-lowest: $(LOWEST)/.installed
 	$(LOWEST)/bin/pytest $(addprefix --ignore=,$(NEED_TORCH))
 
