@@ -12,7 +12,13 @@ import numpy as np
 from PIL import Image
 
 from surehand.datasets.degradations import degraded, log_uniform, recoloured
-from surehand.datasets.distractors import draw_arm, draw_ground, draw_scrap, draw_tag
+from surehand.datasets.distractors import (
+    clutter_besides,
+    draw_arm,
+    draw_cloth,
+    draw_ground,
+    draw_scrap,
+)
 from surehand.datasets.masked_images import PERSON, Instance, MaskedImage, masked_image
 from surehand.datasets.mixture import Mixture
 from surehand.datasets.photos import LabelledImage
@@ -24,7 +30,8 @@ from surehand.utils.names import class_key
 NEGATIVE_SHARE = 0.03  # a background and nothing else
 BACKGROUND_SHARE = 0.14  # objects pasted onto a background
 EXTRA_OBJECT_SHARE = 0.3  # of the photos, those that get more objects pasted in
-ARM_SHARE, TAG_SHARE = 0.17, 0.12
+CLOTH_SHARE = 0.3  # of the backgrounds
+ARM_SHARE, CLUTTER_SHARE = 0.17, 0.1  # the second is for each kind of clutter
 CLOSE_SHARE, FAR_SHARE = 0.4, 0.12  # a small object as a second look sees it, and a distant view
 
 # Gravity shapes these, so photos that hold them are seldom turned far.
@@ -58,7 +65,7 @@ class Augmenter:
         unless their classes' names say how."""
         self.photos, self.unlabelled_classes = data.photos, data.unlabelled_classes
         self.input_size, self.backgrounds, self.arms = input_size, backgrounds, arms
-        self.labelled = _labelled(data.photos)
+        self.labelled, self.clutter = _labelled(data.photos), clutter_besides(data.class_names)
         twins = mirrored_labels(data.class_names)
         has_sides = twins != list(range(len(data.class_names)))
         self.upright, self.twins = (
@@ -103,6 +110,8 @@ class Augmenter:
                 self._background(size, rng),
                 rng.integers(1, 5) * (kind > NEGATIVE_SHARE),
             )
+            if rng.random() < CLOTH_SHARE:
+                scene = _laid_on(scene, draw_cloth(size, rng), rng)
             for _ in range(rng.integers(3)):
                 scrap = draw_scrap(self._background((96, 96), rng).pixels, rng)
                 scene = self._with_object(scene, scrap, rng)
@@ -110,8 +119,9 @@ class Augmenter:
             scene = self._reframed(self._image_of(photo), size, rng)
             scene = replace(scene, unlabelled_classes=self.unlabelled_classes[photo])
             donors = rng.integers(1, 3) * (rng.random() < EXTRA_OBJECT_SHARE and not self.upright)
-        if rng.random() < TAG_SHARE:
-            scene = self._with_object(scene, draw_tag(rng), rng, longest=0.35)
+        for draw in self.clutter:
+            if rng.random() < CLUTTER_SHARE:
+                scene = self._with_object(scene, draw(rng), rng, longest=0.4)
         for index in rng.integers(len(self.labelled), size=donors):
             if item := self._cut_out(self._image_of(self.labelled[index]), rng):
                 scene = self._with_object(scene, item, rng)
@@ -189,7 +199,7 @@ class Augmenter:
         """The photo as a camera that is turned, moved and zoomed would see it."""
         extent, canvas = np.array(image.pixels.shape[1::-1]), np.array(size[::-1])
         usual, kind = self.input_size / extent.max(), rng.random()
-        scale, centre = usual * log_uniform(0.6, 1.15, rng), extent * rng.uniform(0.3, 0.7, 2)
+        scale, centre = usual * log_uniform(0.65, 1.25, rng), extent * rng.uniform(0.3, 0.7, 2)
         if parts := image.parts:
             low, high = _extent(_object_of(image, parts[rng.integers(len(parts))]))
             diagonal = np.hypot(*(high - low)) / self.input_size

@@ -1,12 +1,16 @@
-"""Drawn things that have no parts: grounds, scraps, tags and people's arms, for all training."""
+"""Drawn things that have no parts: grounds, cloths, clutter and people's arms, for all training."""
 
 import colorsys
+import re
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
 
 from surehand.datasets.masked_images import PERSON, Instance, MaskedImage
 from surehand.utils.arrays import Floats, Pixels
+
+Clutter = Callable[[np.random.Generator], MaskedImage]
 
 ARM_SIZE = 128, 320  # of its canvas. The arm comes in from the left
 DARKEST_SKIN, LIGHTEST_SKIN = np.array([62, 40, 32]), np.array([245, 205, 180])
@@ -46,6 +50,36 @@ def draw_ground(size: tuple[int, int], rng: np.random.Generator) -> Pixels:
     return (canvas * shade).clip(0, 255).astype(np.uint8)
 
 
+def draw_cloth(size: tuple[int, int], rng: np.random.Generator) -> MaskedImage:
+    """A creased sheet over much of a view. Without it, all cloth would be someone's clothes."""
+    relief = np.zeros(size, np.float32)
+    for _ in range(3):  # the ridges of a noise are folds
+        turn = cv2.getRotationMatrix2D((size[1] / 2, size[0] / 2), rng.uniform(0, 180), 1)
+        folds = abs(_noise(size, rng, 14))
+        relief += cv2.warpAffine(folds, turn, size[::-1], borderMode=cv2.BORDER_REFLECT)
+    slope = cv2.Sobel(cv2.blur(relief, (3, 3)), -1, 1, 0)[..., None]
+    shade = 1 + rng.uniform(0.02, 0.16) * slope / slope.std() + 0.12 * _noise(size, rng, 4)
+    colour = _colour(rng) * (1 if rng.random() < 0.5 else rng.uniform(0.3, 1, 3))
+    corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * 0.8 + rng.normal(0.1, 0.16, (4, 2))
+    mask = np.zeros(size, np.uint8)
+    cv2.fillPoly(mask, [(corners * size[::-1]).astype(np.int32)], (255,), cv2.LINE_AA)
+    return MaskedImage((colour * shade).clip(0, 255).astype(np.uint8), [Instance(0, 0, 0, 0, mask)])
+
+
+def draw_cable(rng: np.random.Generator) -> MaskedImage:
+    """A coiled or trailing cable, which is as long and thin as a handle."""
+    steps = np.linspace(0, 1, 120)
+    bends = np.interp(steps, np.linspace(0, 1, 7), rng.normal(rng.uniform(0, 0.14), 0.07, 7))
+    headings = bends.cumsum()
+    path = np.column_stack([np.cos(headings), np.sin(headings)]).cumsum(0)
+    path = ((path - path.min(0)) * 144 / np.ptp(path, axis=0).max() + 8).astype(np.int32)
+    mask = np.zeros(path.max(0)[::-1] + 8, np.uint8)
+    cv2.polylines(mask, [path], False, (255,), int(rng.integers(2, 8)), cv2.LINE_AA)
+    colour = _colour(rng) * (0.2 if rng.random() < 0.5 else 1)
+    sheen = rng.uniform(0, 40) * cv2.erode(mask, np.ones((3, 3), np.uint8))[..., None] / 255
+    return MaskedImage((colour + sheen).clip(0, 255).astype(np.uint8), [Instance(0, 0, 0, 0, mask)])
+
+
 def draw_scrap(texture: Pixels, rng: np.random.Generator) -> MaskedImage:
     """A random polygon of texture, so that a pasted edge does not give a part away."""
     mask = np.zeros(texture.shape[:2], np.uint8)
@@ -68,6 +102,16 @@ def draw_tag(rng: np.random.Generator) -> MaskedImage:
     grey = cv2.resize(levels, size, interpolation=cv2.INTER_NEAREST_EXACT)
     mask = np.full(grey.shape, 255, np.uint8)
     return MaskedImage(np.dstack([cv2.blur(grey, (2, 2))] * 3), [Instance(0, 0, 0, 0, mask)])
+
+
+def clutter_besides(class_names: Sequence[str]) -> list[Clutter]:
+    """What may be strewn over scenes as background, given what the model is to find."""
+    kinds = {
+        draw_tag: "tag|marker|fiducial|aruco|che(ck|qu)er|chess|code",
+        draw_cable: "cable|cord|wire|rope|hose",
+    }
+    names = " ".join(class_names)
+    return [draw for draw, words in kinds.items() if not re.search(words, names, re.IGNORECASE)]
 
 
 def draw_arm(rng: np.random.Generator) -> MaskedImage:

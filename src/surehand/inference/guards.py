@@ -1,5 +1,6 @@
 """After merging: how far each part can be trusted, whose it is, and what may have been missed."""
 
+import math
 from dataclasses import replace
 
 import cv2
@@ -14,6 +15,7 @@ from surehand.utils.arrays import Bools, Floats, Ints
 
 # Between the boxes that two parts give for their objects: to make a pair, and to join a group.
 PAIR_IOU, GROUP_IOU = 0.1, 0.3
+LACKING = 0.08, 0.3  # shares of its object's length that a lone part may lack, and surely does
 NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -37,6 +39,10 @@ def assessed(merged: Merged, cues: Cues) -> Merged:
         part.object_id, part.held = number, bool(touched[objects == number].any())
     explained = cv2.dilate(footprints.view(np.uint8).max(0, initial=0), NEIGHBOURS) > 0
     unsettled = np.maximum(cues.any_part, cues.unfamiliar * (1 - cues.person)) * ~explained
+    for number in set(objects.tolist()):
+        if len(members := np.flatnonzero(objects == number)) == 1:
+            part, whole = parts[members[0]], sources.object_boxes[kept[members[0]]]
+            _mark_missing_rest(unsettled, part, whole, merged.image_size)
     return replace(merged, parts=parts, person=cues.person, unsettled=unsettled)
 
 
@@ -60,6 +66,24 @@ def score_features(parts: list[MergedPart], sources: Candidates) -> Floats:
     odds = np.clip(shares, 1e-3, 1 - 1e-3)
     logs = np.log([*(odds / (1 - odds)), support, distance.clip(0) + 0.05])
     return np.vstack([logs, np.ones_like(support)]).T
+
+
+def _mark_missing_rest(
+    unsettled: Floats, part: MergedPart, whole: Floats, image_size: tuple[int, int]
+) -> None:
+    """A lone part whose object reaches well beyond it has lost a sibling. Marks that end."""
+    box = part.box()
+    sides, reach = box[2:] - box[:2], whole[2:] - whole[:2]
+    lack = 1 - math.hypot(*sides) / max(math.hypot(*reach), 1)
+    if (chance := part.score * float(np.interp(lack, LACKING, (0, 1)))) and reach.all():
+        centre = whole[:2] + reach / 2
+        away = centre - box[:2] - sides / 2
+        x, y = centre + sides / 2 * away / max(abs(away).max(), 1)
+        per_pixel = unsettled.shape[1] / image_size[1], unsettled.shape[0] / image_size[0]
+        rows, columns = np.indices(unsettled.shape, sparse=True)
+        squares = (columns + 0.5 - x * per_pixel[0]) ** 2 + (rows + 0.5 - y * per_pixel[1]) ** 2
+        spread = max(lack * reach.max() * per_pixel[0] / 3, 1)
+        np.maximum(unsettled, chance**0.5 * np.exp(-squares / (2 * spread**2)), out=unsettled)
 
 
 def _footprints(

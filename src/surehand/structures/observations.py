@@ -324,13 +324,19 @@ class Observations:
         return owners
 
     def pixel_distribution(self) -> Floats:
-        """(K + 1, H, W) each pixel's class probabilities, from the part that owns it."""
+        """(K + 1, H, W) each pixel's class probabilities, from the part that owns it.
+
+        The chance of a missed part, in an unsettled place, is shared evenly among the classes.
+        """
         distribution = np.zeros((len(self.class_names), *self.image_size), np.float32)
         owners = self.owners()
         for part, maps in enumerate(self.maps):
             shares = self.class_probs[part, :, None, None] * maps.probability
             np.copyto(distribution[(..., *maps.region)], shares, where=owners[maps.region] == part)
-        distribution[0] = np.maximum(1 - distribution[1:].sum(0), 0)
+        rest = np.maximum(1 - distribution[1:].sum(0), 0)
+        missed = rest * _miss_chances(self.unsettled_map())
+        distribution[0] = rest - missed
+        distribution[1:] += missed / np.float32(len(distribution) - 1)
         return distribution
 
     def to_supervision(self) -> Any:
@@ -380,10 +386,16 @@ def frame_doubt(scores: Floats, unsettled: Floats | None) -> float:
         import cv2
 
         peaks = unsettled >= cv2.dilate(unsettled, np.ones((7, 7), np.uint8))
-        # Squared, since training weighs the cells of parts far above the others.
-        missed = float(np.square(np.maximum(unsettled[peaks] - MIN_HEAT, 0)).sum())
+        missed = float(_miss_chances(unsettled[peaks]).sum())
+        if not len(scores):  # a bare bench leaves no trace, so a faint one counts too
+            missed = max(missed, float(unsettled.max()))
     # The half part that is added keeps one faint peak on an empty bench from counting in full.
     return float((missed + (1 - scores).sum()) / (missed + max(len(scores), 0.5)))
+
+
+def _miss_chances(unsettled: Floats) -> Floats:
+    """Squared, since training weighs the cells of parts far above the others."""
+    return np.square(np.maximum(unsettled - np.float32(MIN_HEAT), 0))
 
 
 def _mean_over(values: Floats, mask: Bools) -> float:

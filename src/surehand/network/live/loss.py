@@ -76,8 +76,7 @@ def _dense_losses(
     # In ignored regions, and where a class is not labelled, nothing says that there is no part.
     complete = ~unlabelled.any(1)[:, None, None]
     part_weights = torch.where(owned, 1 + 12 * targets.shares, empty * complete)
-    person_known = torch.where(targets.unlabelled[:, -1, None, None], targets.cover, targets.known)
-    person_weights = person_known + 3 * targets.person
+    person_weights = targets.person_known + 3 * targets.person
     pixel_logs = _log_probs(network.pixel_classes(maps.fine), unlabelled)
     cross_entropy = functional.binary_cross_entropy_with_logits
     return {

@@ -28,6 +28,7 @@ class CellTargets(NamedTuple):
     siblings: Tensor  # (B, h, w, K) 1 for each class that its object has
     cover: Tensor  # the share of the cell that any part covers
     person: Tensor
+    person_known: Tensor  # 0 where someone may be, unlabelled
     known: Tensor  # 0 in ignored regions
     unlabelled: Tensor  # (B, K + 2) true for classes that the scene does not label; PERSON is last
     pixel_labels: Tensor  # (B, 4h, 4w) at the fine stride, and -1 where ignored
@@ -81,6 +82,8 @@ def _scene_targets(scene: MaskedImage, classes: int) -> tuple[Floats, ...]:
         pixel_labels[part.region][part.mask > 127] = part.label
     unlabelled = np.zeros(classes + 2, bool)
     unlabelled[list(scene.unlabelled_classes)] = True
+    known |= owners > 0
+    things = _cells(scene.cover([each for each in scene.instances if each.label >= 0]))
     return (
         labels[owners],
         shares[owners].astype(np.float32),
@@ -88,7 +91,8 @@ def _scene_targets(scene: MaskedImage, classes: int) -> tuple[Floats, ...]:
         siblings[owners],
         np.minimum(covers.sum(0), 1),
         _cells(person),
-        (known | (owners > 0)).astype(np.float32),
+        things if PERSON in scene.unlabelled_classes else known.astype(np.float32),
+        known.astype(np.float32),
         unlabelled,
         pixel_labels[::FINE_STRIDE, ::FINE_STRIDE].astype(np.int64),
     )

@@ -16,8 +16,8 @@ from surehand.datasets.masked_images import MaskedImage, masked_image
 from surehand.errors import SurehandError
 from surehand.utils.distributed import world_size
 
-# Scenes are crops, with this share of the input size. Every few steps they are whole frames.
-CROP_SHARE, WHOLE_EVERY = 0.64, 8
+# Scenes are crops, with this share of the input size. Every other step they are whole frames.
+CROP_SHARE, WHOLE_EVERY = 0.64, 2
 MIN_CROP = 256  # pixels; below this, large objects would never be seen whole
 
 
