@@ -83,8 +83,8 @@ def watch(
     verdicts = Counter[str]()
     with interruptions() as stops, recorder, surehand.open_source(source, topics, fps) as stream:
         frames = tqdm(stream, "Watching", stream.count, unit="frame", delay=1, mininterval=1)
-        for frame in itertools.takewhile(lambda _: not stops, frames):
-            report = watcher.update(frame, velocity=velocity)
+        wanted = itertools.takewhile(lambda _: not stops, frames)
+        for frame, report in watcher.watch(wanted, velocity):
             recorder.add(report, frame)
             verdicts[report.verdict] += 1
     if not verdicts and not stops:

@@ -50,6 +50,11 @@ def mirrored_labels(class_names: Sequence[str]) -> list[int] | None:
     return [words.index(twin) for twin in twins] if set(twins) <= set(words) else None
 
 
+def has_sides(class_names: Sequence[str]) -> bool:
+    """Whether the classes tell left from right. Such things stay upright."""
+    return mirrored_labels(class_names) != list(range(len(class_names)))
+
+
 class Augmenter:
     """Draws random scenes. The same generator state gives the same scene."""
 
@@ -66,12 +71,9 @@ class Augmenter:
         self.photos, self.unlabelled_classes = data.photos, data.unlabelled_classes
         self.input_size, self.backgrounds, self.arms = input_size, backgrounds, arms
         self.labelled, self.clutter = _labelled(data.photos), clutter_besides(data.class_names)
-        twins = mirrored_labels(data.class_names)
-        has_sides = twins != list(range(len(data.class_names)))
-        self.upright, self.twins = (
-            upright or has_sides,
-            None if upright and not has_sides else twins,
-        )
+        sided = has_sides(data.class_names)
+        self.upright = upright or sided
+        self.twins = None if upright and not sided else mirrored_labels(data.class_names)
         keys = [class_key(name) for name in data.class_names]
         self.standing = {PERSON} | {k for k, key in enumerate(keys) if key in STANDING_CLASSES}
         # Without its frame, a screen would teach that any rectangle is one.

@@ -144,6 +144,16 @@ class LabelledImage:
     def labels(self) -> Ints:
         return np.array([part.label for part in self.parts], np.int64)
 
+    def label_map(self, crowd: int = 0) -> Ints:
+        """(H, W) labels, and `crowd` in the rest of crowd regions. Smaller parts are on top."""
+        labels = np.zeros(self.size, np.int16)
+        if crowd and (ignored := self.ignored()) is not None:
+            labels[ignored] = crowd
+        for part in sorted(self.parts, key=lambda part: -int(coco_mask.area(part.rle))):
+            region, mask = part.window()
+            labels[region][mask] = part.label
+        return labels
+
     def ignored(self) -> Bools | None:
         """(H, W), true in crowd regions; None if there are none."""
         return decode_mask(coco_mask.merge(list(self.crowds))) if self.crowds else None

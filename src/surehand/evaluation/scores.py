@@ -50,10 +50,7 @@ SCORE_CLASSES = (
 def score_photo(photo: LabelledImage, seen: Observations, edge: Edge = "zero") -> PhotoScore:
     """Scores a finished prediction. The photo's labels must index the prediction's classes."""
     found = list(zip(seen.labels.tolist(), seen.scores.tolist(), _encoded(seen), strict=True))
-    labels, ignored = photo.labels(), photo.ignored()
-    truth = np.zeros(photo.size, np.int32)
-    for part in sorted(photo.parts, key=lambda part: -int(coco_mask.area(part.rle))):
-        truth[decode_mask(part.rle)] = part.label  # where parts overlap, the smaller is on top
+    labels, truth, ignored = photo.labels(), photo.label_map(), photo.ignored()
     if ignored is not None:
         ignored = ignored & (truth == 0)
         seen = _outside(seen, ignored)

@@ -8,11 +8,11 @@ from surehand.grasping import geometry
 from surehand.grasping.grasps import BLADE, NEAR_PERSON
 from surehand.grasping.safe_region import Parts, plain_name
 from surehand.grasping.spans import Span
-from surehand.structures.observations import LIKELY_PERSON
+from surehand.structures.observations import LIKELY_PERSON, POSSIBLE_PERSON
 from surehand.utils.arrays import Floats
 
 BLADES = {"cut", "blade"}
-MAX_PERSON_CHANCE, MAX_BLADE_CHANCE = 0.25, 0.1  # at the grasp's own point
+MAX_BLADE_CHANCE = 0.1  # at the grasp's own point
 LIKELY_BLADE = 0.25  # the chance that the jaws keep a margin from
 # As shares of the image's diagonal. For a blade, less on a thin handle.
 PERSON_MARGIN, BLADE_MARGIN = 0.05, 0.03
@@ -43,7 +43,7 @@ class Hazards:
         x, y = span.point.tolist()
         if self._person is not None:
             column, row = ((span.point + 0.5) / self._cell).astype(int)
-            on_person = self._person[row, column] > MAX_PERSON_CHANCE
+            on_person = self._person[row, column] > POSSIBLE_PERSON
             if on_person or _distance(span, self._people) < PERSON_MARGIN * self._diagonal:
                 return NEAR_PERSON
         chance = sum(

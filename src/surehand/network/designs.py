@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from surehand.inference.config import ModelConfig
+from surehand.errors import SurehandError
+from surehand.inference.config import CONFIG_FILE, ModelConfig
 from surehand.inference.engine import Engine
 from surehand.inference.live_engine import LiveEngine
 from surehand.network.batches import Batch
@@ -33,8 +34,17 @@ class TorchDesign:
 def _live_network(config: ModelConfig, pretrained: bool) -> LiveNetwork:
     classes, rate = len(config.category_ids), config.rate_at("fc")
     network = LiveNetwork(config.backbone, classes, rate, pretrained)
-    for expansion, width in zip(network.trunk.expansions(), config.inner_widths, strict=False):
-        expansion.keep(torch.arange(expansion.reader.in_channels)[:width])
+    if not (widths := config.inner_widths):
+        return network
+    expansions = network.trunk.expansions()
+    whole = [each.reader.in_channels for each in expansions]
+    if len(widths) != len(whole) or not all(map(lambda w, most: 0 < w <= most, widths, whole)):
+        raise SurehandError(
+            f"`inner_widths` in {CONFIG_FILE} does not fit {config.backbone}, whose blocks are "
+            f"{whole} wide. Restore the file that `train` wrote."
+        )
+    for expansion, width in zip(expansions, widths, strict=True):
+        expansion.keep(torch.arange(width))
     return network
 
 

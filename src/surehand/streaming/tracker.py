@@ -8,7 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from surehand.merging.clustering import Merged
-from surehand.streaming.camera_motion import NO_FLOW, STILL, SmallView, correlation, flow_between
+from surehand.streaming.camera_motion import (
+    NO_FLOW,
+    STILL,
+    SmallView,
+    correlation,
+    flow_between,
+    moved_box,
+)
 from surehand.streaming.movement import MovementDetector, Sighting
 from surehand.streaming.tracks import Track, TrackState
 from surehand.structures.boxes import box_ious
@@ -51,8 +58,8 @@ class Fusion:
         self._time, self._flow, self._movement = 0.0, NO_FLOW, MovementDetector()
         self._priors: dict[Track, TrackState] = {}
 
-    def follow(self, rgb: Pixels, time: float) -> Floats:
-        """Moves the tracks into a new frame, and gives their expected boxes (N, 4)."""
+    def follow(self, rgb: Pixels, time: float) -> None:
+        """Moves the tracks into a new frame."""
         view, before = SmallView(rgb), self._view
         if before and (time < self._time or view.size != before.size):
             self.reset()
@@ -64,7 +71,11 @@ class Fusion:
             for track in self._tracks:
                 track.motion = self._flow.motion @ track.motion
         self._priors = {track: track.expected(time) for track in self._tracks}
-        return np.reshape([p.box for t, p in self._priors.items() if t.presence > LIKELY], (-1, 4))
+
+    def boxes(self) -> Floats:
+        """(N, 4) where the tracks that are worth looking for lie in the latest frame."""
+        likely = (track for track in self._tracks if track.presence > LIKELY)
+        return np.reshape([moved_box(each.evidence.box, each.motion) for each in likely], (-1, 4))
 
     def update(self, seen: Merged, quality: float, travels: bool | None = None) -> Fused:
         """Adds what was found in the frame that `follow` was last given.

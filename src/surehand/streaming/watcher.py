@@ -2,6 +2,8 @@
 
 import logging
 import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any
@@ -15,12 +17,15 @@ from surehand.grasping.rules import GraspRules
 from surehand.grasping.stream import GraspStream
 from surehand.inference.segmenter import Segmenter
 from surehand.loading import load
+from surehand.merging.clustering import Merged
 from surehand.sources.frames import Frame
 from surehand.streaming.monitor import CameraMonitor, Health
+from surehand.streaming.overlap import FRAMES_AHEAD, started_ahead
 from surehand.streaming.tracker import Fused, Fusion
 from surehand.structures.camera import IntrinsicsLike
 from surehand.structures.observations import Observations
 from surehand.utils.arguments import checks_arguments
+from surehand.utils.arrays import Floats, Pixels
 from surehand.utils.images import ImageSource, read_image
 
 log = logging.getLogger(__name__)
@@ -136,26 +141,59 @@ class Watcher:
             intrinsics: With `depth`, they give each grasp a pose.
             age: How long ago the image was taken, in seconds.
         """
-        if isinstance(image, Frame):
-            return self.update(
-                image.rgb,
-                image.time,
-                velocity if image.velocity is None else image.velocity,
-                angular_velocity if image.angular_velocity is None else image.angular_velocity,
-                depth if image.depth is None else image.depth,
-                image.intrinsics or intrinsics,
-                monotonic() - image.time if image.live else age,
-            )
         if image is None:
             return self.no_frame(monotonic() if time is None else time)
-        rgb = read_image(image)
-        health = self._monitor.update(rgb, time, velocity, angular_velocity, age)
-        self._image_size = rgb.shape[0], rgb.shape[1]
+        if not isinstance(image, Frame):
+            image = Frame(read_image(image), monotonic() if time is None else time)
+        return self._report(image, None, velocity, angular_velocity, depth, intrinsics, age)
+
+    @checks_arguments
+    def watch(
+        self, frames: Iterable[Frame | None], velocity: ArrayLike | None = None
+    ) -> Iterator[tuple[Frame | None, Report]]:
+        """Each frame of a source with its report, as from `update`, but sooner for a recording.
+
+        The network then runs on the next frames while the present one is fused. A report still
+        rests on its own frame, and a live frame is never kept waiting.
+
+        Args:
+            frames: From `open_source`, or any other `Frame` objects in their order.
+            velocity: The camera's speed in m/s, for frames that have none.
+        """
+        if self.model is None:
+            yield from ((frame, self.update(frame, velocity=velocity)) for frame in frames)
+            return
+        # torch spreads one pass over all cores by itself.
+        with ThreadPoolExecutor(FRAMES_AHEAD if self.model.config.design.has_graphs else 1) as pool:
+
+            def start(frame: Frame) -> Future[Merged]:
+                return pool.submit(self._seen, frame.rgb, self._fusion.boxes())
+
+            for frame, seen in started_ahead(frames, start):
+                yield frame, self._report(frame, seen, velocity) if frame else self.update(None)
+
+    def _seen(self, rgb: Pixels, expected: Floats) -> Merged:
+        assert self.model is not None
+        return self.model.cluster(self.model.sample(rgb, self.samples, self.seed, hints=expected))
+
+    def _report(
+        self,
+        frame: Frame,
+        started: Future[Merged] | None,
+        velocity: ArrayLike | None,
+        angular_velocity: ArrayLike | None = None,
+        depth: NDArray[Any] | None = None,
+        intrinsics: IntrinsicsLike | None = None,
+        age: float = 0.0,
+    ) -> Report:
+        health = self._monitor.update(frame, None, velocity, angular_velocity, age)
+        rgb, depth = read_image(frame.rgb), depth if frame.depth is None else frame.depth
+        self._image_size, intrinsics = (rgb.shape[0], rgb.shape[1]), frame.intrinsics or intrinsics
         if self.model is None:
             return self._without_parts(health)
 
-        expected = self._fusion.follow(rgb, health.time)
-        seen = self.model.cluster(self.model.sample(rgb, self.samples, self.seed, hints=expected))
+        self._fusion.follow(rgb, health.time)
+        seen = started.result() if started else self._seen(rgb, self._fusion.boxes())
         forecast = health.forecast
         # An old or corrupt frame says nothing about the present.
         quality = health.usable * (1 - min(max(forecast.loss, forecast.lost_chance), 1))

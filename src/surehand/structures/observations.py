@@ -12,7 +12,7 @@ from surehand.structures.boxes import Region
 from surehand.utils.arrays import Bools, Floats, Ints
 
 UNFAMILIAR = 0.5  # the novelty above which a part is unfamiliar
-LIKELY_PERSON = 0.5  # the chance from which a cell counts as showing one
+LIKELY_PERSON, POSSIBLE_PERSON = 0.5, 0.25  # the chances from which a cell does, or may, show one
 MAX_VARIANCE = 0.25  # of anything that is true or false
 MIN_HEAT = 0.05  # an unsettled place with less is noise
 

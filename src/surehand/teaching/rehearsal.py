@@ -20,13 +20,13 @@ from surehand.datasets.photos import Part, Rle, decode_mask, encode_mask, encode
 from surehand.datasets.polygons import union
 from surehand.evaluation.loop import relabelled
 from surehand.inference.segmenter import Segmenter
+from surehand.structures.observations import POSSIBLE_PERSON
 from surehand.teaching.coco_writer import ANNOTATIONS_FILE, write_coco
 from surehand.utils.images import resized
 
 REHEARSAL_FOLDER = "rehearsal"
 SIDE = 448  # pixels
 MIN_SCORE = 0.9  # of a part of the starting model's that becomes a label
-MIN_PERSON = 0.25  # the chance from which a pixel may show one
 MAX_OVERLAP = 0.2  # the share of such a part that may lie on a new one
 
 
@@ -80,7 +80,7 @@ def with_known_parts(
         for i in np.flatnonzero(sure).tolist()
     ]
     crowds = [rle(i) for i in np.flatnonzero(ignored).tolist()]
-    if (people := (seen.person_map() > MIN_PERSON) & ~taken).any():
+    if (people := (seen.person_map() > POSSIBLE_PERSON) & ~taken).any():
         crowds.append(encode_mask(people))
     return replace(photo, parts=(*photo.parts, *parts), crowds=(*photo.crowds, *crowds))
 

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter
 
-from surehand.datasets.augmentation import mirrored_labels
+from surehand.datasets.augmentation import has_sides, mirrored_labels
 from surehand.datasets.photos import LabelledImage, Part, encode_mask
 from surehand.teaching.foundation import DINOV2, PATCH, SAM2, Outliner, PatchEncoder, scaled_to
 from surehand.teaching.part_head import UNKNOWN, PartHead, Patches
@@ -74,11 +74,11 @@ class Teacher:
         counts = np.bincount([part.label for photo in photos for part in photo.parts])
         photos = sorted(photos, key=lambda photo: counts[photo.labels()].min(initial=counts.max()))
         views = int(np.clip(VIEWS // len(photos), 1, MAX_VIEWS))
-        self._classes, self._seed, twins = len(class_names), seed, mirrored_labels(class_names)
+        self._classes, self._seed = len(class_names), seed
         self._examples: list[Patches] = []
         self.appearances: list[Floats] = []  # of the labelled photos, as in a `Lesson`
         for photo in progress_bar(photos[:MAX_EXAMPLES], "Learning the labelled photos"):
-            for view, (rgb, label_map) in enumerate(_views(photo, views, twins)):
+            for view, (rgb, label_map) in enumerate(_views(photo, views, class_names)):
                 features = self.encoder.features(rgb, SIDE)
                 self._examples.append(self._patches(features, label_map))
                 if view == 0:
@@ -90,9 +90,8 @@ class Teacher:
         the deadline. That teaches it the backgrounds and views that the labelled photos lack."""
         paths = paths[: PRACTICE_ROUNDS * PRACTICE_PHOTOS]
         for done, path in enumerate(progress_bar(paths, "Practising"), 1):
-            photo = self.label(path).photo
-            features = self.encoder.features(photo.pixels(), SIDE)
-            self._examples.append(self._patches(features, _label_map(photo)))
+            lesson, features = self._labelled(path)
+            self._examples.append(self._patches(features, lesson.photo.label_map(UNKNOWN)))
             is_last = done == len(paths) or time.monotonic() > deadline
             if is_last or done % PRACTICE_PHOTOS == 0:
                 self.head = PartHead(Patches.joined(self._examples), HEAD_STEPS, self._seed)
@@ -104,6 +103,10 @@ class Teacher:
 
     def label(self, path: Path) -> Lesson:
         """Labels the photo at `path`, which should be no more than about 1,000 pixels long."""
+        return self._labelled(path)[0]
+
+    def _labelled(self, path: Path) -> tuple[Lesson, Floats]:
+        """The lesson, and the photo's features."""
         rgb = read_image(path)
         size, patch = (rgb.shape[0], rgb.shape[1]), PATCH * max(rgb.shape) / SIDE
         features = self.encoder.features(rgb, SIDE)
@@ -124,7 +127,7 @@ class Teacher:
         # A speck of doubt in an empty view is not worth a person's time.
         doubt = (candidates - sure_area) / (candidates + 0.01 * unsure.size)
         photo = LabelledImage(path, size, tuple(parts), crowds)
-        return Lesson(photo, float(doubt), _appearance(features))
+        return Lesson(photo, float(doubt), _appearance(features)), features
 
     def _outline(self, rgb: Pixels, probabilities: Floats, patch: float) -> tuple[Bools, Bools]:
         """The pixels that SAM 2 confirms as parts, and those that are left in doubt.
@@ -190,31 +193,18 @@ def _split(whole: Bools, probabilities: Floats, patch: float) -> Iterator[tuple[
             yield label + 1, mask, 0.0 if is_speck else float(shares[label][piece].mean())
 
 
-def _label_map(photo: LabelledImage) -> Ints:
-    labels = np.zeros(photo.size, np.int16)
-    if (ignored := photo.ignored()) is not None:
-        labels[ignored] = UNKNOWN
-    windows = [(part.label, *part.window()) for part in photo.parts]
-    for label, region, mask in sorted(windows, key=lambda each: -each[2].sum()):
-        labels[region][mask] = label  # where parts overlap, the smaller is on top
-    return labels
-
-
 def _views(
-    photo: LabelledImage, count: int, twins: list[int] | None
+    photo: LabelledImage, count: int, class_names: Sequence[str]
 ) -> Iterator[tuple[Pixels, Ints]]:
-    """The photo and its label map, and then copies that are turned, and mirrored in turn.
-
-    `twins` gives each class in a mirror. Things that have a left and a right stay upright.
-    """
+    """The photo and its label map, and then copies that are turned, and mirrored in turn."""
     height, width = (max(1, round(side * SIDE / max(photo.size))) for side in photo.size)
     rgb = scaled_to(photo.pixels(), height, width)
     nearest = cv2.INTER_NEAREST_EXACT
-    label_map = cv2.resize(_label_map(photo), (width, height), interpolation=nearest)
+    label_map = cv2.resize(photo.label_map(UNKNOWN), (width, height), interpolation=nearest)
     yield rgb, np.asarray(label_map, np.int16)
 
     rng = np.random.default_rng(rgb.sum())  # the same views each time, so their features are cached
-    upright = twins is None or twins != sorted(twins)
+    twins, upright = mirrored_labels(class_names), has_sides(class_names)
     for view in range(1, count):
         if twins:
             swapped = np.array([*twins, UNKNOWN], np.int16)  # UNKNOWN indexes the last

@@ -74,18 +74,25 @@ def _inherit(network: Network, config: ModelConfig, folder: Path) -> None:
             "The new model drops %s, which the data does not label. `surehand teach` keeps them.",
             ", ".join(dropped),
         )
+    shared = [
+        (label, parent.class_names.index(name))
+        for label, name in enumerate(config.class_names)
+        if name in parent.class_names
+    ]
+
+    def copy_classes(key: str, has_background: bool, rows: int = 1) -> None:
+        new, old, first = ours[key].split(rows), theirs[key].split(rows), int(not has_background)
+        for label, former in shared[first:]:
+            new[label - first].copy_(old[former - first])
+        # Rows of no class come last.
+        new_end, old_end = ((len(each.class_names) - first) * rows for each in (config, parent))
+        ours[key][new_end:] = theirs[key][old_end:]
+
     for key in network.MEASURED:  # training measures them again, and may build on these
         if key.startswith("trunk."):
             ours[key].copy_(theirs[key])
-            continue
-        for row, name in enumerate(config.class_names[1:]):
-            if name in parent.class_names:
-                ours[key][row] = theirs[key][parent.class_names.index(name) - 1]
-    for layer, (has_background, rows) in network.CLASS_LAYERS.items():
-        old, new = (each.class_names[0 if has_background else 1 :] for each in (parent, config))
-        for key in (f"{layer}.weight", f"{layer}.bias"):
-            ours[key][len(new) * rows :] = theirs[key][len(old) * rows :]  # rows of no class
-            for name in set(old) & set(new):
-                ours[key].split(rows)[new.index(name)].copy_(
-                    theirs[key].split(rows)[old.index(name)]
-                )
+        else:
+            copy_classes(key, has_background=False)
+    for layer, layout in network.CLASS_LAYERS.items():
+        copy_classes(f"{layer}.weight", *layout)
+        copy_classes(f"{layer}.bias", *layout)

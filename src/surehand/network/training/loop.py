@@ -106,10 +106,13 @@ def _run(
     config = plan.config
     if isinstance(trainer.averaged, LiveNetwork):
         log.info("Measuring what is familiar, and calibrating the scores.")
-        config = _tuned(trainer, held_out)
+        parent = ModelConfig.read(Path(plan.start)) if plan.anchored else None
+        # A start's threshold was chosen on far more kinds of scene than the new photos show.
+        threshold = parent.min_candidate_score if parent else _best_threshold(trainer, held_out)
+        config = replace(config, min_candidate_score=threshold)
         scenes = int(np.clip(trainer.steps * plan.batch_size * world_size() / 10, *GUARD_SCENES))
         unseen = augmenter.of(data.held_out) if any(p.parts for p in held_out) else augmenter
-        known = ModelConfig.read(Path(plan.start)).guards if plan.anchored else None
+        known = parent.guards if parent else None
         guards = fitted_guards(trainer.averaged, config, augmenter, unseen, scenes, known)
         config = replace(config, guards=guards)
     _save(trainer, config, data, settings, workspace)
@@ -194,14 +197,17 @@ def _validate(
     return {"validation_f": result.weighted_f, "validation_pmq": result.quality.pmq}
 
 
-def _tuned(trainer: Trainer, held_out: list[LabelledImage]) -> ModelConfig:
-    """The config with the best candidate threshold. Scores rise as a trunk learns, so it varies."""
+def _best_threshold(trainer: Trainer, held_out: list[LabelledImage]) -> float:
+    """The best score for candidates to pass. Scores rise as a trunk learns, so it varies."""
     config = trainer.plan.config
     if not any(photo.parts for photo in held_out):
-        return config
-    choices = [replace(config, min_candidate_score=score) for score in CANDIDATE_SCORES]
+        return config.min_candidate_score
     some = _spread(held_out, TUNING_PHOTOS)
-    return max(choices, key=lambda choice: sum(_validate(trainer, some, choice).values()))
+
+    def merit(score: float) -> float:
+        return sum(_validate(trainer, some, replace(config, min_candidate_score=score)).values())
+
+    return max(CANDIDATE_SCORES, key=merit)
 
 
 def _spread(photos: list[LabelledImage], most: int) -> list[LabelledImage]:
