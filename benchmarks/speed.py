@@ -86,6 +86,12 @@ def main(data: Path, scratch: Path) -> None:
             for rgb in sequence
         ]
 
+    def overlapped(sequences: list[list[np.ndarray]]) -> list[partial]:
+        """Each call takes one report from an endless recording, which reads ahead."""
+        frames = enumerate(itertools.cycle(itertools.chain(*sequences)))
+        recording = (surehand.Frame(rgb, n / FPS, 0.3, 0.1) for n, rgb in frames)
+        return [partial(next, surehand.Watcher(model).watch(recording))] * sum(map(len, sequences))
+
     def forecasting(size: tuple[int, int]) -> list[partial]:
         return [partial(forecaster.predict, cv2.resize(rgb, size), 0.5) for rgb in photos[::2]]
 
@@ -93,6 +99,7 @@ def main(data: Path, scratch: Path) -> None:
     merges = [jittered_passes(np.random.default_rng(seed)) for seed in range(20)]
     crowded = sorted(labelled, key=lambda photo: -len(photo.parts))[: len(labelled) // 10]
     sequences = [[rgb for rgb, _ in moving(photo, n)] for n, photo in enumerate(labelled[::12])]
+    benches = [still(rgb, 12, 0) for rgb in photos[::15]]
     times = in_turns(
         {
             PEER: [partial(peer.run, None, frame) for frame in frames],
@@ -107,11 +114,11 @@ def main(data: Path, scratch: Path) -> None:
             ],
             "forecast": forecasting((640, 480)),
             "forecast, 1920x1080": forecasting((1920, 1080)),
-            "Watcher.update, on a still bench": streaming(
-                [still(rgb, 12, 0) for rgb in photos[::15]]
-            ),
+            "Watcher.update, on a still bench": streaming(benches),
+            "Watcher.watch, on the same": overlapped(benches),
             "segment, on moving sequences": segmenting(list(itertools.chain(*sequences))),
-            "Watcher.update, on the same": streaming(sequences),
+            "Watcher.update, on those": streaming(sequences),
+            "Watcher.watch, on those": overlapped(sequences),
         },
         rounds=3,
     )

@@ -6,7 +6,7 @@ from PIL import Image
 
 from surehand.datasets import Dataset, LabelledImage
 from surehand.datasets.augmentation import Augmenter, mirrored_labels
-from surehand.datasets.distractors import draw_arm
+from surehand.datasets.distractors import clutter_besides, draw_arm, draw_cable, draw_tag
 from surehand.datasets.masked_images import IGNORED, PERSON, masked_image
 from surehand.datasets.mixture import mixed
 from surehand.datasets.photos import Part, encode_mask
@@ -113,3 +113,19 @@ def test_data_sets_are_joined_by_class_name(tmp_path):
     assert (both.class_names[1:], both.category_ids) == (("grasp", "pound", "cut"), (1, 2, 3))
     assert [photo.labels().tolist() for photo in both.photos] == [[1, 2], [3, 1]]
     assert [both.unlabelled_classes[photo] for photo in both.photos] == [{3}, {2}]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("bar", [draw_tag, draw_cable]), ("AprilTag", [draw_cable]), ("usb_cable", [draw_tag])],
+)
+def test_nothing_is_strewn_as_background_that_the_model_is_to_find(name, expected):
+    assert clutter_besides(["background", name]) == expected
+
+
+def test_a_label_map_has_the_smaller_part_on_top_and_crowds_below(tmp_path):
+    small, large = box((30, 40), (30, 40)), box((20, 60), (20, 60))
+    photo = data_set(tmp_path, small=small, large=large).splits["train"][0]
+    photo = replace(photo, crowds=(encode_mask(box((0, 96), (50, 70))),))
+    assert photo.label_map(crowd=-1)[35, [10, 25, 35, 55, 65]].tolist() == [0, 2, 1, 2, -1]
+    assert photo.label_map()[35, 65] == 0

@@ -1,5 +1,7 @@
 """The bundled model on rendered tables that it was not trained on, and in harder cases."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -101,3 +103,16 @@ def test_an_ensemble_keeps_the_guards(table):
     rgb, arm = with_arm(table, 1, (330, 290))
     seen = surehand.load(["bundled", "bundled"]).segment(rgb)
     assert seen.person_map()[arm].mean() > 0.5 and seen.novelty.all()
+
+
+def test_a_handle_whose_head_was_lost_raises_doubt_where_the_head_is(model, table):
+    samples = model.sample(table)
+    samples = replace(samples, cues=replace(samples.cues, any_part=0 * samples.cues.any_part))
+    whole, pound = model.merge(samples), model.class_names.index("pound")
+    rest = [stack for stack in samples.stacks if stack.class_probs.mean(0).argmax() != pound]
+    headless, head = model.merge(replace(samples, stacks=rest)), whole.label_map() == pound
+    assert headless.doubt > whole.doubt + 0.02
+    assert headless.unsettled_map()[head].max() > whole.unsettled_map()[head].max() + 0.3
+    distribution = headless.pixel_distribution()
+    assert distribution[0][head].min() < 0.9
+    np.testing.assert_allclose(distribution.sum(0), 1, atol=1e-5)

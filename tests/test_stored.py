@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ import pytest
 import surehand
 from surehand import SurehandError
 from surehand.inference.segmenter import Segmenter
-from surehand.network.designs import engine_for
+from surehand.network.designs import build, engine_for
 from surehand.network.storage import load_network
 from surehand.utils.files import replace_folder
 from surehand.utils.images import read_image
@@ -142,3 +143,10 @@ def test_a_model_with_guards_gives_the_parts_and_novelty_that_it_gave(version, e
     assert seen.scores == pytest.approx(expected["scores"], abs=0.02)
     assert seen.novelty == pytest.approx(expected["novelty"], abs=0.02)
     assert [maps.area for maps in seen.maps] == pytest.approx(expected["areas"], rel=0.03)
+
+
+@pytest.mark.parametrize("widths", [[8], [8] * 40, [0] * 15, [10_000] * 15])
+def test_widths_that_do_not_fit_the_backbone_are_named(widths):
+    config = replace(surehand.load().config, inner_widths=tuple(widths))
+    with pytest.raises(SurehandError, match="inner_widths"):
+        build(config)

@@ -16,6 +16,7 @@ from PIL import Image
 import surehand
 from surehand import SurehandError, Watcher
 from surehand.datasets.scenes import draw_scene
+from surehand.streaming.overlap import side_by_side
 from surehand.structures.boxes import box_ious
 
 
@@ -229,3 +230,57 @@ def test_ctrl_c_leaves_valid_files(clip, tmp_path):
             time.sleep(0.05)
         run.send_signal(signal.SIGINT)
     assert run.returncode == 130 and 2 < len(check_outputs(log.parent)) < 600
+
+
+def recording(scene, count=8):
+    """The hammer is taken away halfway."""
+    rng, cleared = np.random.default_rng(0), scene.pixels.copy()
+    cleared[hammer_region(scene)] = np.median(scene.pixels, (0, 1))
+    for n in range(count):
+        rgb = (scene.pixels if n < count // 2 else cleared) + rng.integers(-2, 3, cleared.shape)
+        yield surehand.Frame(rgb.clip(0, 255).astype("u1"), n / 10, 0.0)
+
+
+def test_overlapped_frames_get_the_reports_that_they_get_one_by_one(model, watcher, scene):
+    frames = list(recording(scene))
+    pairs = list(Watcher(model).watch(frames))
+    assert [frame for frame, _ in pairs] == frames
+    for number, (frame, report) in enumerate(pairs):
+        alone = watcher.update(frame)
+        assert (report.time, report.verdict) == (alone.time, alone.verdict)
+        assert len(report.grasps) == len(alone.grasps)
+        found = report.parts[np.array(report.found_now)].names
+        assert ("pound" in found) == (number < 4)
+
+
+@pytest.mark.parametrize(("threads", "ways", "each"), [(1, 1, 1), (2, 2, 1), (5, 2, 2)])
+def test_overlapped_passes_stay_within_the_models_threads(threads, ways, each):
+    model = surehand.load(threads=threads, device="cpu")
+    shared, at_once = side_by_side(model)
+    assert (at_once, shared.engines[0].trunk.cores) == (ways, each)
+    assert model.engines[0].trunk.cores == threads
+
+
+def test_a_live_frame_never_waits_for_later_ones(watcher, scene):
+    taken = []
+
+    def camera():
+        for frame in recording(scene, 3):
+            taken.append(frame)
+            yield replace(frame, time=time.monotonic(), live=True)
+        yield None
+
+    reports = [(len(taken), report) for _, report in watcher.watch(camera())]
+    assert [count for count, _ in reports] == [1, 2, 3, 3]
+    assert reports[-1][1].verdict == "blind"
+
+
+def test_frames_that_were_read_before_a_fault_are_reported(watcher, scene):
+    def failing():
+        yield from recording(scene, 3)
+        raise SurehandError("The disk is gone.")
+
+    times = []
+    with pytest.raises(SurehandError, match="disk"):
+        times.extend(report.time for _, report in watcher.watch(failing()))
+    assert times == [0, 0.1, 0.2]

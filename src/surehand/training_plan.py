@@ -167,7 +167,7 @@ def run_settings(options: TrainingOptions, sets: Sequence[Dataset]) -> dict[str,
 
 def former_settings(before: dict[str, Any], now: dict[str, Any]) -> str:
     """Those that differ from `now`, as they were; empty if none does."""
-    before = asdict(TrainingOptions()) | before  # an earlier release had fewer options
+    before = asdict(TrainingOptions()) | before  # a study that 0.2.0 stored names fewer options
     return ", ".join(f"{name} {before.get(name)}" for name in now if now[name] != before.get(name))
 
 

@@ -37,6 +37,7 @@ class GraspStream:
         self, find: Callable[..., Grasps], rules: GraspRules, depth_scale: float | None = None
     ) -> None:
         self._find, self._rules, self._scale = find, rules, check_scale(depth_scale)
+        self._any_width = replace(rules, max_width=None)  # for frames without depth
         self._first: tuple[Any, Any, float] | None = None  # a depth image, its view and its time
         self._warned_at: float | None = None
 
@@ -62,7 +63,7 @@ class GraspStream:
                 if not self._is_frozen(np.asarray(depth), rgb, time):
                     return grasps
                 fault = FROZEN
-        grasps = self._find(seen, replace(rules, max_width=None), near=near)
+        grasps = self._find(seen, self._any_width, near=near)
         if rules.max_width:
             grasps = Grasps((), grasps.refusals | {grasp.part: NO_DEPTH for grasp in grasps})
         grasps.depth_fault = fault

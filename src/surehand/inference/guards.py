@@ -80,7 +80,7 @@ def _mark_missing_rest(
         away = centre - box[:2] - sides / 2
         x, y = centre + sides / 2 * away / max(abs(away).max(), 1)
         per_pixel = unsettled.shape[1] / image_size[1], unsettled.shape[0] / image_size[0]
-        rows, columns = np.indices(unsettled.shape, sparse=True)
+        rows, columns = np.ogrid[: unsettled.shape[0], : unsettled.shape[1]]
         squares = (columns + 0.5 - x * per_pixel[0]) ** 2 + (rows + 0.5 - y * per_pixel[1]) ** 2
         spread = max(lack * reach.max() * per_pixel[0] / 3, 1)
         np.maximum(unsettled, chance**0.5 * np.exp(-squares / (2 * spread**2)), out=unsettled)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import cv2
 import onnxruntime
 
 from surehand.errors import SurehandError
@@ -45,7 +46,13 @@ class OnnxGraph:
             raise damaged(path, error) from error
         self.device = "cuda" if CUDA in self.session.get_providers() else "cpu"
         self.inputs = [argument.name for argument in self.session.get_inputs()]
+        self.cores = threads or cv2.getNumberOfCPUs()
         self._arguments = path, threads, providers
+
+    def shared(self, ways: int) -> "OnnxGraph":
+        """A copy that so many threads may call at once, within this one's cores."""
+        path, _, providers = self._arguments
+        return OnnxGraph(path, max(self.cores // ways, 1), providers)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy, such as one sent to a worker process, opens the file again."""

@@ -20,7 +20,7 @@ from surehand.loading import load
 from surehand.merging.clustering import Merged
 from surehand.sources.frames import Frame
 from surehand.streaming.monitor import CameraMonitor, Health
-from surehand.streaming.overlap import FRAMES_AHEAD, started_ahead
+from surehand.streaming.overlap import side_by_side, started_ahead
 from surehand.streaming.tracker import Fused, Fusion
 from surehand.structures.camera import IntrinsicsLike
 from surehand.structures.observations import Observations
@@ -163,18 +163,17 @@ class Watcher:
         if self.model is None:
             yield from ((frame, self.update(frame, velocity=velocity)) for frame in frames)
             return
-        # torch spreads one pass over all cores by itself.
-        with ThreadPoolExecutor(FRAMES_AHEAD if self.model.config.design.has_graphs else 1) as pool:
+        shared, ways = side_by_side(self.model)
+        with ThreadPoolExecutor(ways) as pool:
 
             def start(frame: Frame) -> Future[Merged]:
-                return pool.submit(self._seen, frame.rgb, self._fusion.boxes())
+                return pool.submit(self._seen, shared, frame.rgb, self._fusion.boxes())
 
             for frame, seen in started_ahead(frames, start):
                 yield frame, self._report(frame, seen, velocity) if frame else self.update(None)
 
-    def _seen(self, rgb: Pixels, expected: Floats) -> Merged:
-        assert self.model is not None
-        return self.model.cluster(self.model.sample(rgb, self.samples, self.seed, hints=expected))
+    def _seen(self, model: Segmenter, rgb: Pixels, expected: Floats) -> Merged:
+        return model.cluster(model.sample(rgb, self.samples, self.seed, hints=expected))
 
     def _report(
         self,
@@ -193,7 +192,7 @@ class Watcher:
             return self._without_parts(health)
 
         self._fusion.follow(rgb, health.time)
-        seen = started.result() if started else self._seen(rgb, self._fusion.boxes())
+        seen = started.result() if started else self._seen(self.model, rgb, self._fusion.boxes())
         forecast = health.forecast
         # An old or corrupt frame says nothing about the present.
         quality = health.usable * (1 - min(max(forecast.loss, forecast.lost_chance), 1))

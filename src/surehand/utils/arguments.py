@@ -27,12 +27,12 @@ def checks_arguments(target: Checked) -> Checked:
         cls.__init__ = checks_arguments(cls.__init__)
         return cast(Checked, cls)
     parameters = inspect.signature(target).parameters.values()
-    hints = {each.name: each.annotation for each in parameters}
+    hints = {each.name: _options(each.annotation) for each in parameters}
     positional = [each.name for each in parameters if each.kind < each.VAR_POSITIONAL]
 
     def checked(name: str, value: Any) -> Any:
-        options = _options(hints.get(name))
-        if name not in hints or any(_fits(value, option) for option in options):
+        options = hints.get(name, ())
+        if not options or any(_fits(value, option) for option in options):
             is_path = isinstance(value, str) and Path in options and str not in options
             return Path(value) if is_path else value
         wanted = " or ".join(dict.fromkeys(map(_words, options)))

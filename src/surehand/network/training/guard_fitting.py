@@ -23,6 +23,7 @@ from surehand.network.live.model import LiveNetwork, cosine_distance
 from surehand.network.training.scene_stream import scene_size
 from surehand.utils.arrays import Floats
 
+MIN_SCENES, MAX_SCENES = 24, 900
 CELLS_PER_SCENE = 24
 PARTS_PER_PROTOTYPE = 6  # with fewer, a part would be its own prototype
 FAMILIAR_PARTS, FAMILIAR_CELLS = 0.985, 0.998  # the shares of held-out ones that pass
@@ -36,15 +37,18 @@ def fitted_guards(
     config: ModelConfig,
     training: Augmenter,
     held_out: Augmenter,
-    scenes: int,
+    trained_on: int,
     known: Guards | None,
 ) -> Guards:
-    """Fills the network's prototypes from `scenes` training scenes, and sets the thresholds and
-    the calibration of scores on half as many held-out ones: clean, far, degraded and cluttered.
+    """Fills the network's prototypes from a tenth as many scenes as it was `trained_on`. Sets the
+    thresholds and the calibration of scores on held-out ones: clean, far, degraded and cluttered.
 
     `known` are the guards of a start that it stayed near. What was familiar then, stays so.
     """
-    _fit_prototypes(network, _scenes(training, scenes, clean_every=4), known is not None)
+    scenes = min(max(trained_on // 10, MIN_SCENES), MAX_SCENES)
+    # However short the training was, novelty must know each photo's parts.
+    familiar = max(scenes, min(2 * len(set(training.photos)), MAX_SCENES))
+    _fit_prototypes(network, _scenes(training, familiar, clean_every=2), known is not None)
     hard_cases = list(_scenes(held_out, scenes // 2, clean_every=3))
     distances = torch.cat([_pass(network, scene)[2] for scene in hard_cases[:200]])
     least = known or Guards(part_distance=0, cell_distance=1e-3)

@@ -48,7 +48,6 @@ CURVE_PHOTOS, TUNING_PHOTOS = 24, 48  # the most that each validation takes
 CHECKPOINT_SECONDS = 120
 EASY_STEPS = 600  # new heads learn little from hard scenes
 CANDIDATE_SCORES = (0.3, 0.4, 0.15)  # ties go to the earlier
-GUARD_SCENES = 24, 900  # the fewest and the most. Between them, a tenth of those trained on
 
 
 def train(
@@ -110,7 +109,7 @@ def _run(
         # A start's threshold was chosen on far more kinds of scene than the new photos show.
         threshold = parent.min_candidate_score if parent else _best_threshold(trainer, held_out)
         config = replace(config, min_candidate_score=threshold)
-        scenes = int(np.clip(trainer.steps * plan.batch_size * world_size() / 10, *GUARD_SCENES))
+        scenes = trainer.steps * plan.batch_size * world_size()
         unseen = augmenter.of(data.held_out) if any(p.parts for p in held_out) else augmenter
         known = parent.guards if parent else None
         guards = fitted_guards(trainer.averaged, config, augmenter, unseen, scenes, known)
