@@ -2,7 +2,8 @@
 
     python recipes/bundled_forecaster.py DATA/tools/train:150 RENDERS:130 DATA/objects:100
 
-Each source is a folder of photos that the model may have been trained on, and how many to take.
+Each source is a folder of photos, and how many to take. Include some that the model and the
+quality network were not trained on, since both are surer of those that they were.
 `collect` adds the empty benches by itself. The table and the report are left in runs/.
 """
 
@@ -28,7 +29,7 @@ def chosen_photos(source: str) -> list[Path]:
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("sources", nargs="+", metavar="FOLDER:COUNT")
-    parser.add_argument("--scenes", type=int, default=3, help="sets of three frames for each photo")
+    parser.add_argument("--scenes", type=int, default=3, help="sets of frames for each photo")
     given = parser.parse_args()
     paths = [path for source in given.sources for path in chosen_photos(source)]
     options = surehand.CollectOptions(scenes=given.scenes)

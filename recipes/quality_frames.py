@@ -7,28 +7,28 @@ from pathlib import Path
 import cv2
 import numpy as np
 from numpy.random import Generator
+from quality_losses import Reference
 
 from surehand.datasets import read_dataset
 from surehand.datasets.scenes import draw_scene
-from surehand.forecast.collect import camera, patterns
+from surehand.forecast.collect import camera, patterns, signal_faults
 from surehand.forecast.collect.lens_faults import shake_length
 from surehand.forecast.collect.shots import FAULTS, Shot, draw_shots
 from surehand.forecast.features import working_copy
 from surehand.forecast.quality import CAUSES, blur_strength, local_statistics
 from surehand.utils.images import images_under, read_image
 
-ASPECTS = (0.75, 0.75, 0.75, 0.75, 0.5625, 0.5625, 1, 1.333, 0.4)  # height over width
+ASPECTS = (0.75, 0.75, 0.75, 0.75, 0.5625, 0.5625, 1, 1.333, 0.46)  # height over width
 SIDES = (320, 320, 320, 320, 480, 640)
 # The weakest and strongest `corruption` of the faults that do not span all of it.
 CORRUPTION = {"wrong_stride": (0.7, 1), "warp": (0, 0.5), "interlacing": (0.1, 0.5)}
-CELLS = 20, 15  # columns and rows of the maps that the network learns
-FAINT = 1.0  # grey levels; structure below this counts as none
+SOUND_SHARE, NAMELESS_SHARE = 0.36, 0.17  # of the frames
 
 
 class Scenes:
-    """Clean views: photos, things on plain surfaces, a simulator's shapes, and bare benches."""
+    """Clean views: photos, renders, things on plain surfaces, drawn solids, and bare benches."""
 
-    def __init__(self, labelled: Path, folders: Sequence[Path]) -> None:
+    def __init__(self, labelled: Path, renders: Path, folders: Sequence[Path]) -> None:
         photos = read_dataset(labelled).for_scoring()[1]
         self.benches = [photo.pixels() for photo in photos]
         self.things = [
@@ -37,16 +37,19 @@ class Scenes:
             if photo.parts
         ]
         self.benches += [draw_scene(seed).pixels for seed in range(100, 112)]
+        self.renders = images_under(renders)
         self.photos = [read_image(path) for folder in folders for path in images_under(folder)]
 
     def draw(self, rng: Generator) -> tuple[np.ndarray, np.ndarray | None]:
         """A view, and sometimes the same one without its things."""
         aspect, side, kind = rng.choice(ASPECTS), rng.choice(SIDES), rng.random()
         size = round(side * min(aspect, 1)), round(side / max(aspect, 1))
-        if kind < 0.6:
-            return _regraded(
-                _crop(self.benches if kind < 0.27 else self.photos, size, rng), rng
-            ), None
+        if kind < 0.16:
+            render = read_image(self.renders[rng.integers(len(self.renders))])
+            return _regraded(_crop([render], size, rng), rng), None
+        if kind < 0.7:
+            photos = self.benches if kind < 0.4 else self.photos
+            return _regraded(_crop(photos, size, rng), rng), None
         bench = patterns.bare_surface(size, rng)
         if kind > 0.9 and rng.random() < 0.6:
             bench = _tiled(bench, rng)
@@ -86,27 +89,50 @@ class Scenes:
 def examples(scenes: Scenes, rng: Generator) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """For a few frames of one scene: the network's input, its outputs, and its maps."""
     view, bench = scenes.draw(rng)
-    clean, found = _bands(cv2.cvtColor(working_copy(view), cv2.COLOR_RGB2GRAY)), []
-    for _ in range(3):
+    reference, found = Reference(working_copy(view)), []
+    for _ in range(4):
         shots, swept = draw_shots(rng, max_speed=2.5)
         if swept and rng.random() < 0.6:  # fewer sweeps than a table has, and more faults
             shots = draw_shots(rng, max_speed=2.5)[0]
-        shot = shots[rng.integers(len(shots))]
-        if rng.random() < 0.05:
+        shot, kind = shots[rng.integers(len(shots))], rng.random()
+        if kind < SOUND_SHARE:
             shot = Shot(camera.Conditions(exposure=0), {}, shot.seed)
-        statistics, grey = _measured(shot.take(view))
-        lost, maps = _losses(clean, _bands(grey))
-        outputs = [*_strengths(shot).values(), *lost]
-        found.append((statistics, np.float32([*outputs, 0]), maps))
-        if bench is not None:  # an empty bench is judged by what things on it would lose
-            found.append((_measured(shot.take(bench))[0], np.float32([*outputs, 1]), maps))
+        frame, strengths = shot.take(view), list(_strengths(shot).values())
+        if nameless := kind > 1 - NAMELESS_SHARE:
+            frame, strengths = _nameless(view, frame, scenes, rng), [math.nan] * len(CAUSES)
+        lost, maps = reference.losses(frame := working_copy(frame))
+        found.append((local_statistics(frame), np.float32([*strengths, *lost, 0]), maps))
+        if bench is not None and not nameless:  # it is judged by what things on it would lose
+            empty = local_statistics(working_copy(shot.take(bench)))
+            found.append((empty, np.float32([*strengths, *lost, 1]), maps))
     return found
 
 
-def _measured(frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    rgb = working_copy(frame)
-    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
-    return local_statistics(rgb, grey), grey
+def _nameless(view: np.ndarray, faulty: np.ndarray, scenes: Scenes, rng: Generator) -> np.ndarray:
+    """A fault of no known kind, in all or a random part of the view.
+
+    Random filters (Xu et al. 2021) and mixing with other pictures (Hendrycks et al. 2022) teach
+    what a scene should look like, where a list of faults teaches only the list.
+    """
+    size, kind = view.shape[:2], rng.random()
+    other = _crop(scenes.photos, size, rng)
+    if kind < 0.3:
+        side = int(rng.choice([1, 3, 5]))
+        mixed = cv2.transform(np.float32(view) / 128 - 1, rng.normal(0, 1, (3, 3)))
+        filtered = np.tanh(cv2.filter2D(mixed, -1, rng.normal(0, 1.5 / side, (side, side))))
+        faulty = np.uint8(127.5 + 127 * filtered)
+    elif kind < 0.45:
+        faulty = other
+    elif kind < 0.65:
+        faulty = patterns.filled(size, rng.uniform(0, 300) * rng.normal(1, 0.15, 3))
+    if rng.random() < 0.3:
+        field = cv2.cvtColor(other, cv2.COLOR_RGB2GRAY) / np.float32(rng.choice([-64, 64]))
+    else:
+        cells, stretch = patterns.log_uniform(rng, 2, 60), patterns.log_uniform(rng, 0.25, 4)
+        field = patterns.smooth_noise(size, cells, rng, stretch)
+    share = rng.uniform(0.1, 0.7 if 0.3 <= kind < 0.65 else 1.4)
+    mask = patterns.lowest(field, share, patterns.log_uniform(rng, 0.03, 2))
+    return patterns.blended(view, faulty, mask * min(rng.uniform(0.4, 1.5), 1))
 
 
 def _strengths(shot: Shot) -> dict[str, float]:
@@ -132,33 +158,6 @@ def _strengths(shot: Shot) -> dict[str, float]:
     return {name: min(max(value, 0), 1) for name, value in strengths.items()}
 
 
-def _bands(grey: np.ndarray) -> list[np.ndarray]:
-    """The three finest levels of a Laplacian pyramid."""
-    level, bands = grey.astype(np.float32), []
-    for _ in range(3):
-        coarser = cv2.pyrDown(level)
-        bands.append(level - cv2.pyrUp(coarser, dstsize=level.shape[::-1]))
-        level = coarser
-    return bands
-
-
-def _losses(clean: list[np.ndarray], taken: list[np.ndarray]) -> tuple[list[float], np.ndarray]:
-    """The share of the scene's detail that each band lost, as one less the local correlation.
-
-    The maps (4, 15, 20) hold each band's loss by cell, and where the middle band has its detail.
-    """
-    lost, maps, details = [], [], []
-    for x, y in zip(clean, taken, strict=True):
-        xx, yy, xy = (
-            cv2.resize(each, CELLS, interpolation=cv2.INTER_AREA) + FAINT**2
-            for each in (x * x, y * y, x * y)
-        )
-        maps.append((1 - xy / np.sqrt(xx * yy)).clip(0, 1))
-        details.append(np.sqrt(xx) - FAINT + 1e-3)
-        lost.append(np.average(maps[-1], weights=details[-1]))
-    return lost, np.array([*maps, details[1] / details[1].sum()], np.float16)
-
-
 def _cut_out(rgb: np.ndarray, mask: np.ndarray) -> np.ndarray:
     x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
     return np.dstack([rgb, 255 * mask.astype(np.uint8)])[y : y + height, x : x + width].copy()
@@ -180,7 +179,15 @@ def _regraded(rgb: np.ndarray, rng: Generator) -> np.ndarray:
     grey = np.tile([0.299, 0.587, 0.114], (3, 1))
     saturation = rng.uniform(0.6, 1.4) * (rng.random() < 0.9)
     gains = rng.uniform(0.8, 1.15) * rng.normal(1, 0.04, (3, 1))
-    return cv2.transform(rgb, gains * (grey + saturation * (np.eye(3) - grey)))
+    rgb = cv2.transform(rgb, gains * (grey + saturation * (np.eye(3) - grey)))
+    if rng.random() < 0.3:  # sunlight: deep shadows, and a white sky
+        levels = np.interp(np.arange(256), (rng.uniform(0, 35), rng.uniform(185, 255)), (0, 1))
+        rgb = cv2.LUT(rgb, np.uint8(255 * levels ** rng.uniform(0.9, 1.5)))
+    if rng.random() < 0.3:  # a cheap sensor, or a digital zoom
+        scale = rng.uniform(0.45, 0.9)
+        small = cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=int(rng.integers(2)))
+        rgb = cv2.resize(signal_faults.as_jpeg(small, rng.uniform(70, 98)), rgb.shape[1::-1])
+    return rgb
 
 
 def _tiled(floor: np.ndarray, rng: Generator) -> np.ndarray:

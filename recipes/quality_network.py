@@ -1,10 +1,11 @@
-"""Trains the quality network, src/surehand/bundled/quality.onnx, in about 20 minutes of one core.
+"""Trains the quality network in about an hour of one core.
 
-    python recipes/quality_network.py DATA/tools/train DATA/objects DATA/no_parts/train \\
+    python recipes/quality_network.py DATA/tools/train RENDERS DATA/objects DATA/no_parts/train \\
         DATA/backgrounds/train DATA/stop_signs --out quality.onnx
 
-The bundled weights were trained in three stages, on 55,000 frames in all, so this repeats their
-recipe but not their values. Stored forecasters need those values: see forecast/quality.py.
+The bundled weights are a mean of three runs that went on from one another, with more overexposed,
+bare and sound frames in the later ones. So this repeats their recipe but not their values.
+Stored forecasters need those values: see forecast/quality.py.
 """
 
 from argparse import ArgumentParser
@@ -21,22 +22,26 @@ from surehand.forecast.quality import MAP_SIZE, OUTPUTS
 from surehand.network.training.optimisers import Muon
 
 WIDTHS = (10, 24, 32, 48, 64)
-FRAMES, EPOCHS, BATCH, RATE = 55_000, 10, 64, 8e-3
+FRAMES, EPOCHS, BATCH, RATE = 84_000, 22, 64, 8e-3
 # Verdicts and speed advice rest on these outputs directly.
 WEIGHTS = {"motion_blur": 4, "cover": 3, "dirt": 2, "corruption": 2, "bare": 0.3}
-LOST = slice(OUTPUTS.index("lost_fine"), OUTPUTS.index("lost_coarse") + 1)
+WEIGHTS |= {"overexposure": 3, "lost_features": 3, "lost_parts": 5}
+LOST = slice(OUTPUTS.index("lost_fine"), OUTPUTS.index("lost_features") + 1)
+SHARES = [0, 0, 0, 1]  # the detail weighs the cells of three losses, and the parts the fourth's
+CELL_WEIGHTS = torch.tensor([0.6, 0.6, 0.6, 2.5]).view(4, 1, 1)
 
 
 class QualityNetwork(nn.Module):
     """Four halvings, summed up for the whole frame, and a way back to a map of cells.
 
-    Each cell says how much detail it lost, and how much of the scene's detail it held. Learning
+    Each cell says how much it lost, and how much of the scene's detail and parts it held. Learning
     300 cells of each frame, and not one number, is what carries over to new kinds of fault.
     """
 
     def __init__(self) -> None:
         super().__init__()
         self.levels = nn.ModuleList(_block(a, b, 3, 2) for a, b in pairwise(WIDTHS))
+        self.deeper = nn.ModuleList(_block(width, width, 3, 1) for width in WIDTHS[2:4])
         summaries = 2 * sum(WIDTHS[2:])
         self.summary = nn.Sequential(
             *(nn.BatchNorm1d(summaries), nn.Linear(summaries, 160), nn.ReLU()),
@@ -45,13 +50,15 @@ class QualityNetwork(nn.Module):
         self.whole, self.context = nn.Linear(96, len(OUTPUTS)), nn.Linear(96, WIDTHS[-1])
         nn.init.constant_(self.whole.bias, -2.5)  # most faults are absent from most frames
         self.back = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in pairwise(WIDTHS[2:]))
-        self.cells = nn.Sequential(_block(WIDTHS[2], 32, 1, 1), nn.Conv2d(32, 4, 1))
+        self.cells = nn.Sequential(_block(WIDTHS[2], 32, 1, 1), nn.Conv2d(32, 6, 1))
 
     def logits(self, statistics: Tensor) -> tuple[Tensor, Tensor]:
-        """(N, outputs), and (N, 4, 15, 20) for the loss in three bands and the detail."""
+        """(N, outputs), and (N, 6, 15, 20) for the maps of `Reference.losses`."""
         levels = [self.levels[0](statistics.float() / 64 - 2)]
-        for level in self.levels[1:]:
-            levels.append(level(levels[-1]))
+        for level, deeper in zip(self.levels[1:3], self.deeper, strict=True):
+            halved = level(levels[-1])
+            levels.append(halved + deeper(halved))
+        levels.append(self.levels[3](levels[-1]))
         pools = functional.avg_pool2d, functional.max_pool2d
         pooled = [pool(maps, maps.shape[2:]).flatten(1) for maps in levels[1:] for pool in pools]
         summary = self.summary(torch.cat(pooled, 1))
@@ -74,18 +81,19 @@ def _block(inputs: int, outputs: int, kernel: int, stride: int) -> nn.Module:
 
 
 def _weighted_loss(cells: Tensor) -> Tensor:
-    """(N, 3) the cells' losses, each weighed by the detail that it is thought to have held."""
-    return (cells[:, :3].flatten(2).sigmoid() * cells[:, 3:].flatten(2).softmax(2)).sum(2)
+    """(N, 4) the cells' losses, each weighed by the detail or parts that it seems to have held."""
+    held = cells[:, 4:].flatten(2).softmax(2)[:, SHARES]
+    return (cells[:, :4].flatten(2).sigmoid() * held).sum(2)
 
 
 def _objective(whole: Tensor, cells: Tensor, outputs: Tensor, maps: Tensor) -> Tensor:
-    weights = torch.tensor([WEIGHTS.get(name, 1.0) for name in OUTPUTS])
-    detail = maps[:, 3:]
-    emphasis = 0.5 + 0.5 * detail * detail[0].numel()
+    weights = torch.tensor([WEIGHTS.get(name, 1.0) for name in OUTPUTS]) * ~outputs.isnan()
+    held = maps[:, 4:]
+    emphasis = (0.5 + 0.5 * held[:, SHARES] * held[0, 0].numel()) * CELL_WEIGHTS
     return (
-        functional.binary_cross_entropy_with_logits(whole, outputs, weights)
-        + 0.6 * functional.binary_cross_entropy_with_logits(cells[:, :3], maps[:, :3], emphasis)
-        + 0.05 * functional.cross_entropy(cells[:, 3].flatten(1), detail.flatten(1))
+        functional.binary_cross_entropy_with_logits(whole, outputs.nan_to_num(), weights)
+        + 0.6 * functional.binary_cross_entropy_with_logits(cells[:, :4], maps[:, :4], emphasis)
+        + 0.07 * functional.cross_entropy(cells[:, 4:].flatten(2).mT, held.flatten(2).mT)
         + functional.mse_loss(_weighted_loss(cells), outputs[:, LOST])
     )
 
@@ -99,7 +107,8 @@ def simulate(scenes: Scenes, frames: int, seed: int) -> list[Tensor]:
 
 def train(network: QualityNetwork, frames: list[Tensor], epochs: int, rate: float = RATE) -> None:
     network.to(memory_format=torch.channels_last).train()
-    inner = network.levels, network.summary, network.context, network.back, network.cells[0]
+    inner = network.levels, network.deeper, network.summary, network.context, network.back
+    inner += (network.cells[0],)
     matrices = [weights for module in inner for weights in module.parameters()]
     matrices = [weights for weights in matrices if weights.ndim > 1]
     others = [weights for weights in network.parameters() if weights not in set(matrices)]
@@ -140,10 +149,12 @@ def _flipped(statistics: Tensor, outputs: Tensor, maps: Tensor) -> tuple[Tensor,
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("labelled", type=Path, help="a data set whose masks give things to paste")
+    parser.add_argument("renders", type=Path, help="the bundled model's rendered scenes")
     parser.add_argument("photos", type=Path, nargs="+", help="folders of sound everyday photos")
     parser.add_argument("--out", type=Path, required=True)
     given = parser.parse_args()
     torch.manual_seed(0)
     trained = QualityNetwork()
-    train(trained, simulate(Scenes(given.labelled, given.photos), FRAMES, seed=0), EPOCHS)
+    scenes = Scenes(given.labelled, given.renders, given.photos)
+    train(trained, simulate(scenes, FRAMES, seed=0), EPOCHS)
     export(trained, given.out)

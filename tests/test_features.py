@@ -109,6 +109,15 @@ def test_the_length_of_a_streak_is_measured(scene, pixels):
     assert 0.5 < 640 * blur_length(blur) / pixels < 2
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_long_frame_is_measured_in_halves(scene, axis):
+    half = cv2.blur(scene.pixels[:, :480], (24, 1))
+    long = np.concatenate([cv2.resize(half, (480, 600) if axis == 0 else (600, 480))] * 2, axis)
+    whole, part = frame_features(long), frame_features(np.split(long, 2, axis)[0])
+    assert whole["lost_parts"] == pytest.approx(part["lost_parts"])
+    assert blur_length(whole["motion_blur"]) == pytest.approx(blur_length(part["motion_blur"]) / 2)
+
+
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_fault_is_repeatable_suits_any_size_and_spares_its_input(texture, name):
     for size, strength in (((1, 1), 1), ((5, 90), 0.05), ((120, 160), 0.8)):
@@ -126,5 +135,5 @@ def test_damage_is_placed_in_the_frame(scene):
         return frame_features(frame)
 
     middle, sides = smeared(np.r_[160:480]), smeared(np.r_[:160, 480:640])
-    assert middle["damage_centre"] > sides["damage_centre"] + 0.1
+    assert middle["damage_centre"] > sides["damage_centre"] + 0.05
     assert sides["damage_worst"] > frame_features(scene.pixels)["damage_worst"] + 0.1

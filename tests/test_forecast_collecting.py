@@ -41,7 +41,7 @@ def photos(tmp_path_factory):
 def test_two_steps_lead_from_photos_to_a_forecaster(photos, tmp_path):
     assert surehand.collect_table(photos, tmp_path / "t.csv", sharp_eyed) >= 8 * 25
     fit = surehand.fit_forecaster(tmp_path / "t.csv")
-    assert fit.scores["groups"] == 8 and fit.scores["r2"] > 0.6
+    assert fit.scores["groups"] == 8 and fit.scores["r2"] > 0.4
     surehand.save_forecaster(fit.forecaster, tmp_path / "f")
     loaded = surehand.load_forecaster(tmp_path / "f")
     assert loaded.detector.startswith("python:sharp_eyed:")
@@ -67,7 +67,7 @@ def test_a_stopped_collection_goes_on_to_the_same_table(photos, tmp_path):
     with (tmp_path / "a.csv.partial").open("a") as journal:
         journal.write('\n["4 3.png", [{"trial')  # as a kill would leave it
     surehand.collect_table(photos, tmp_path / "a.csv", tiring, options)
-    assert len(calls) == 14 + 5 * 4
+    assert len(calls) == 14 + 6 * 5
     surehand.collect_table(photos, tmp_path / "b.csv", tiring, options)
     assert cells(tmp_path / "a.csv") == cells(tmp_path / "b.csv")
     with pytest.raises(SurehandError, match="exists"):

@@ -47,11 +47,12 @@ def test_a_version_1_forecaster_gives_the_answers_that_it_gave():
     assert forecaster.detector == surehand.load(V1 / "model").identity
 
 
+@pytest.mark.parametrize("version", ["v2", "v3"])
 @pytest.mark.parametrize(("name", "dimming"), [("clear", 1), ("dark", 12)])
-def test_a_version_2_forecaster_gives_the_answers_that_it_gave(name, dimming):
-    """They rest on the quality network too, which therefore may never be retrained in place."""
-    forecaster = surehand.load_forecaster(V1.parent / "v2/forecaster")
-    expected = json.loads((V1.parent / "v2/forecasts.json").read_text())[name]
+def test_a_later_forecaster_gives_the_answers_that_it_gave(version, name, dimming):
+    """They rest on a quality network too, which therefore may never be retrained in place."""
+    forecaster = surehand.load_forecaster(V1.parent / version / "forecaster")
+    expected = json.loads((V1.parent / version / "forecasts.json").read_text())[name]
     rgb = read_image(V1 / "scene.png") // dimming
     answers = [forecaster.predict(rgb, *known) for known in ((), (1,), (1, 0.5))]
     numbers = [[each.loss, *each.interval, each.lost_chance, each.novelty] for each in answers]

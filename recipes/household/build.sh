@@ -22,8 +22,8 @@ stage first 1 tools 20 0 448
 stage second 2 first 42 1 384
 [ -d "$work/pruned" ] ||
     python -m recipes.household.prune "$data" "$work" "$work/second" "$work/pruned"
-stage third 1 pruned "${MINUTES:-98}" 3 384
-stage fourth 1 third 6 4 352 --learning-rate 5e-4
+stage third 1 pruned 104 3 384
+stage fourth 1 third 98 5 352 --learning-rate 2.5e-3
 
 cp "$work"/fourth/{model.json,weights.safetensors,trunk.onnx,heads.onnx} $bundled/household
 rm -f $bundled/household/calibration.json
@@ -38,5 +38,5 @@ from surehand.teaching.rehearsal import save_rehearsal
 save_rehearsal([read_dataset(sys.argv[1])], Path(sys.argv[2]), count=110)
 PYTHON
 surehand calibrate "$data/tools/calibration" "$work/plain" --model $bundled/household
-python recipes/bundled_forecaster.py "$data/tools/train:150" "$work/plain:70" "$work/renders:60" \
-    "$data/objects:100" --scenes 2
+python recipes/bundled_forecaster.py "$data/tools/train:90" "$data/tools/calibration:60" \
+    "$work/plain:110" "$work/renders:30" "$data/objects:100"

@@ -57,8 +57,8 @@ def collect(
         weights: Your own weights for ssdlite.
         target: The class that matters. By default, any does.
         track: Simulate the paper's 2 m approaches to a sign.
-        scenes: How many sets of three frames to make. The default is 8 for each photo, or 24 for
-            the track.
+        scenes: How many sets of frames to make. The default is 8 for each photo, or 24 for the
+            track.
         backgrounds: A folder of photos for clutter. By default, the other photos serve.
         max_speed: The highest simulated speed, in m/s.
         wheel_diameter: In metres, to turn encoder pulses into speed.

@@ -7,6 +7,7 @@ from surehand.forecast.quality import CAUSES, blur_length
 MIN_SEVERITY = 0.15
 GRAVE_BLUR = 0.08  # longer sides
 CLUTTER = 0.18, 0.4  # shares of edge pixels: in a tidy view, and in a heap
+BURNT_OUT = 0.3, 0.8  # shares of white pixels: in a bright view, and in a ruined one
 
 
 def main_cause(features: Mapping[str, float]) -> str | None:
@@ -15,6 +16,9 @@ def main_cause(features: Mapping[str, float]) -> str | None:
     severities["motion blur"] = min(float(blur_length(features["motion_blur"])) / GRAVE_BLUR, 1)
     # Nearly every fault is worse than clutter, and many add edges of their own.
     severities["clutter"] = min(_severity(features["edge_length"], *CLUTTER), 0.2)
+    # The network takes a burnt-out table for a white one. This names it if nothing else is wrong.
+    burnt = min(_severity(features["clipped_bright"], *BURNT_OUT), MIN_SEVERITY + 0.01)
+    severities["too bright"] = max(severities["too bright"], burnt)
     return _worst(severities)
 
 
@@ -35,7 +39,7 @@ def texture_cause(features: Mapping[str, float]) -> str | None:
         "sensor noise": min(severity("noise", 2.5, 7), 1.2),
         "glare" if washed_out else "haze": min(severity("veil", 0.4, 0.8), 1),
         # Weak, because a white table clips as much as a lamp does.
-        "too bright": min(severity("clipped_bright", 0.3, 0.8), 0.2),
+        "too bright": min(severity("clipped_bright", *BURNT_OUT), 0.2),
         "motion blur" if streaked else "out of focus": min(severity("sharpness", -8.5, -12), 1.3),
         "clutter": min(severity("edge_length", *CLUTTER), 0.5),
     }

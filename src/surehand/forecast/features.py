@@ -12,7 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from surehand.errors import SurehandError
-from surehand.forecast.quality import QUALITY_FEATURES, quality_features
+from surehand.forecast.quality import (
+    LATEST,
+    QUALITY_FEATURES,
+    QualityNetwork,
+    of_halves,
+    quality_features,
+)
 from surehand.utils.arguments import checks_arguments
 from surehand.utils.arrays import Floats, Ints, Pixels
 from surehand.utils.images import ImageSource, read_image
@@ -57,14 +63,25 @@ def frame_features(
     Returns:
         A finite number for each feature. docs/forecasting.md defines them.
     """
-    rgb = working_copy(read_image(image))
+    return measured(read_image(image), LATEST, texture, edge_threshold)
+
+
+def measured(
+    frame: Pixels, network: QualityNetwork, texture: bool, edge_threshold: float = EDGE_THRESHOLD
+) -> dict[str, float]:
+    rgb = working_copy(frame)
     grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
     across, down = cv2.spatialGradient(grey, borderType=cv2.BORDER_REPLICATE)
     sobel = cv2.magnitude(across.astype(np.float32), down.astype(np.float32))
+    if max(frame.shape[:2]) > network.max_aspect * min(frame.shape[:2]):
+        halves = np.array_split(frame, 2, np.argmax(frame.shape[:2]))
+        quality = of_halves(*(quality_features(working_copy(half), network) for half in halves))
+    else:
+        quality = quality_features(rgb, network)
     features = {
         "edge_length": np.count_nonzero(sobel > edge_threshold) / grey.size,
         **_light(rgb, grey),
-        **quality_features(rgb, grey),
+        **quality,
     }
     if texture:
         noise = _noise(grey)

@@ -19,9 +19,10 @@ from surehand.forecast.features import (
     FRAME_FEATURES,
     MOTION_FEATURES,
     TEXTURE_FEATURES,
-    frame_features,
     magnitude,
+    measured,
 )
+from surehand.forecast.quality import LATEST, network_of
 from surehand.forecast.regressors import (
     ConformalIntervals,
     Forest,
@@ -34,7 +35,7 @@ from surehand.utils.arguments import checks_arguments
 from surehand.utils.arrays import Floats
 from surehand.utils.files import digest, read_bytes, replace_folder, write_json
 from surehand.utils.formats import BUNDLED, Format, damaged
-from surehand.utils.images import ImageSource
+from surehand.utils.images import ImageSource, read_image
 from surehand.utils.outputs import Kind, check_output
 
 UNKNOWN_SPEED = -1.0  # as the speed trees of format version 1 see it
@@ -43,7 +44,7 @@ ADVICE_STEPS = 17
 DEFAULT_LOSS_LIMIT = 0.25
 NOTABLE_LOSS = 0.05  # a smaller one is given no cause
 
-FORMAT = Format("forecaster", "forecaster.json", version=2, made_by="surehand forecast fit")
+FORMAT = Format("forecaster", "forecaster.json", version=3, made_by="surehand forecast fit")
 ARRAYS_FILE, REPORT_FILE = "arrays.safetensors", "report.html"
 MAX_BYTES = 1_000_000_000
 REPORT_TITLE = "Forecast of lost detection confidence"
@@ -120,7 +121,8 @@ class Forecaster:
         given = zip(MOTION_FEATURES, (velocity, angular_velocity), strict=True)
         speeds = {name: magnitude(value, name) for name, value in given}
         known = {name: speed for name, speed in speeds.items() if math.isfinite(speed)}
-        return self.from_features(frame_features(image, texture=self._needs_texture) | known)
+        features = measured(read_image(image), network_of(self.ranges), self._needs_texture)
+        return self.from_features(features | known)
 
     def from_features(self, features: Mapping[str, float]) -> Forecast:
         """The same from a frame's `frame_features`, with the speeds that are known."""
@@ -251,7 +253,9 @@ def _write(forecaster: Forecaster, folder: Path) -> None:
     }
     if forecaster.neighbours:
         description["neighbour_inputs"] = forecaster.neighbours.names
-    header = replace(FORMAT, version=2 if forecaster.neighbours else 1).header
+    # The lowest version that can hold it, so that earlier releases read what they can.
+    version = 3 if network_of(forecaster.ranges) is LATEST else 2 if forecaster.neighbours else 1
+    header = replace(FORMAT, version=version).header
     write_json(folder / FORMAT.file, header | description)
 
 

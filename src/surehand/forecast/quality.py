@@ -1,12 +1,15 @@
-"""What is wrong with a frame, and where, by a small network that knows no detector.
+"""What is wrong with a frame, and where, by a small network that serves any detector.
 
 `recipes/quality_network.py` trains it on simulated faults. Stored forecasters were fitted on its
-answers, so its weights are as fixed as a formula. A better network needs new feature names.
+answers, so its weights are as fixed as a formula. A better network is added beside it, with a new
+feature by which its tables and forecasters are known.
 """
 
 import math
+from collections.abc import Container, Mapping
 from functools import cache
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -15,7 +18,6 @@ from surehand.inference.onnx_graph import OnnxGraph
 from surehand.utils.arrays import Pixels
 from surehand.utils.formats import BUNDLED
 
-NETWORK_FILE = BUNDLED / "quality.onnx"
 MAP_SIZE = 80, 60  # width and height of the network's input
 
 # Each feature runs from 0 to 1. First comes the strength of each kind of fault, with its name.
@@ -35,7 +37,8 @@ CAUSES = {
     "interference": "stripes or flicker",
     "false_colour": "wrong colours",
 }
-OUTPUTS = (*CAUSES, "lost_fine", "lost_medium", "lost_coarse", "bare")
+LOST_DETAIL = ("lost_fine", "lost_medium", "lost_coarse")
+OUTPUTS = (*CAUSES, *LOST_DETAIL, "lost_features", "lost_parts", "bare")
 QUALITY_FEATURES = (*OUTPUTS, "damage", "damage_centre", "damage_worst")
 
 FINEST_BLUR, LONGEST_BLUR = 0.004, 0.15  # longer sides; `motion_blur` is logarithmic between them
@@ -44,24 +47,46 @@ _BLUR_SPAN = math.log1p(LONGEST_BLUR / FINEST_BLUR)
 _LOGARITHM = (255 * np.log1p(np.arange(256)) / math.log(256)).round().astype(np.uint8)
 
 
-def quality_features(rgb: Pixels, grey: Pixels) -> dict[str, float]:
-    """Each of QUALITY_FEATURES, from a frame's working copy and its grey version."""
-    outputs = _network()(local_statistics(rgb, grey)[None])
+class QualityNetwork(NamedTuple):
+    file: Path
+    outputs: tuple[str, ...]
+    max_aspect: float  # a longer frame is measured in halves: squeezed, it would look cluttered
+
+
+LATEST = QualityNetwork(BUNDLED / "quality.onnx", OUTPUTS, 2.2)
+FIRST = QualityNetwork(BUNDLED / "quality_first.onnx", (*CAUSES, *LOST_DETAIL, "bare"), math.inf)
+
+
+def network_of(features: Container[str]) -> QualityNetwork:
+    """The one that measured a table with these features."""
+    return LATEST if "lost_parts" in features else FIRST
+
+
+def quality_features(rgb: Pixels, network: QualityNetwork) -> dict[str, float]:
+    """Its share of QUALITY_FEATURES, from a frame's working copy."""
+    outputs = _graph(network.file)(local_statistics(rgb)[None])
     whole, damage = (each[0] for each in outputs)  # damage is by region: 3 rows of 4
     ranked = sorted(damage.ravel().tolist())
     return {
-        **dict(zip(OUTPUTS, whole.tolist(), strict=True)),
+        **dict(zip(network.outputs, whole.tolist(), strict=True)),
         "damage": sum(ranked) / len(ranked),
         "damage_centre": float(damage[1, 1:3].mean()),
         "damage_worst": sum(ranked[-3:]) / 3,
     }
 
 
-def local_statistics(rgb: Pixels, grey: Pixels) -> Pixels:
+def of_halves(first: Mapping[str, float], second: Mapping[str, float]) -> dict[str, float]:
+    """A frame's `quality_features` from those of its two halves."""
+    means = {name: (first[name] + second[name]) / 2 for name in first}
+    return means | {"motion_blur": float(blur_strength(blur_length(means["motion_blur"]) / 2))}
+
+
+def local_statistics(rgb: Pixels) -> Pixels:
     """(10, 60, 80): each cell's colour, and the logs of seven mean differences between pixels.
 
     Second against first differences give the width of edges, and so the blur in each direction.
     """
+    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
     padded = cv2.copyMakeBorder(grey, 1, 1, 1, 1, cv2.BORDER_REFLECT_101)
     # Doubled, so that rounding a cell's mean keeps faint noise.
     padded, (height, width) = np.add(padded, padded, dtype=np.int16), grey.shape
@@ -94,5 +119,5 @@ def _pooled(values: Any) -> Any:
 
 
 @cache
-def _network() -> OnnxGraph:
-    return OnnxGraph(NETWORK_FILE, threads=1)  # too small to share between threads
+def _graph(file: Path) -> OnnxGraph:
+    return OnnxGraph(file, threads=1)  # too small to share between threads

@@ -19,7 +19,9 @@ MAX_AGE = 0.5  # seconds
 # These hide part of the view, whatever the detector makes of the rest. Their strengths add up.
 OBSTRUCTIONS = ("cover", "dirt", "corruption")
 CAUTION_HIDDEN, BLIND_HIDDEN = 0.25, 0.6
-CAUTION_COVER = 0.15  # sound frames hardly ever look covered, so less of that is enough
+CAUTION_COVER = 0.1  # sound frames hardly ever look covered, so less of that is enough
+# A large object may still be found with this share of its detail lost, but its outline is unsure.
+CAUTION_DETAIL = 0.3
 MILD = 0.25  # a fault's strength
 HIGH_NOVELTY = 0.8
 # A plain white or black surface looks like each of these.
@@ -52,6 +54,8 @@ def is_blank(features: Mapping[str, float]) -> bool:
 def is_empty(features: Mapping[str, float]) -> bool:
     """Whether the view is of a bare surface, through a sound camera."""
     faults = {name for name in CAUSES if features[name] > MILD}
+    if is_blank(features) and features["cover"] < 0.5:
+        faults.discard("cover")  # a blank view is covered wholly or not at all, so that is a chance
     if is_blank(features) and faults and faults <= set(LOOK_ALIKES):
         return features["bare"] > (0.6 if "darkness" in faults else 0.35)
     return features["bare"] > 0.5 and not faults
@@ -65,6 +69,8 @@ def obstruction(features: Mapping[str, float], standing: Level) -> Verdict | Non
         return Verdict("blind", CAUSES["overexposure"])
     if features["clipped_bright"] > MAX_CLIPPED and not is_blank(features):
         return Verdict("caution", CAUSES["overexposure"])
+    if is_empty(features):
+        return None
     hidden = sum(features[name] for name in OBSTRUCTIONS)
     level = _level(hidden, CAUTION_HIDDEN, BLIND_HIDDEN, standing)
     if level == "ok":
@@ -76,6 +82,8 @@ def obstruction(features: Mapping[str, float], standing: Level) -> Verdict | Non
 def view_verdict(forecast: Forecast, max_loss: float, standing: Level, ranges: bool) -> Verdict:
     """What the forecast says. With `ranges`, a feature beyond its own makes a view unfamiliar."""
     level = _level(forecast.loss, max_loss, max(BLIND_LOSS, max_loss), standing)
+    if level == "ok":
+        level = _level(forecast.features["lost_medium"], CAUTION_DETAIL, 2, standing)
     if level != "ok":
         return Verdict(level, main_cause(forecast.features) or forecast.cause or "poor view")
     if ranges and (beyond := [n for n in forecast.outside if n not in HARMLESS_FEATURES]):

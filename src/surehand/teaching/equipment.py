@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 FORECASTER_FOLDER = "forecaster"
 MIN_PHOTOS, MAX_PHOTOS = 9, 200  # that the forecaster is fitted on
 MIN_SCENES, MAX_SCENES = 2, 8  # degraded from each
-SCENES_A_MINUTE = 180  # on one core
+SCENES_A_MINUTE = 140  # on one core
 
 
 def add_forecaster(

@@ -28,7 +28,7 @@ class CollectOptions:
         target: The class that matters. By default, any does.
         weights: Your own weights for the detector "ssdlite".
         track: Simulates approaches to a sign, in place of degrading each photo.
-        scenes: How many sets of three frames to make: 8 for each photo, or 24 for the track.
+        scenes: How many sets of frames to make: 8 for each photo, or 24 for the track.
         backgrounds: A folder of photos for clutter. By default, the other photos serve.
         max_speed: The highest simulated speed, in m/s.
         seed: The same seed gives the same table.

@@ -48,8 +48,9 @@ class Simulation:
 
     def photo_jobs(self) -> list[Job]:
         """Each photo is the control of its own degraded copies."""
+        frames = 1 + self.scenes * (SPEEDS + 1)
         return [
-            Job(f"{number + 1} {path.name}", 1 + self.scenes * SPEEDS, partial(self._photo, number))
+            Job(f"{number + 1} {path.name}", frames, partial(self._photo, number))
             for number, path in enumerate(self.photos)
         ]
 
@@ -109,9 +110,12 @@ class Simulation:
                 yield row(trial, shot, frame, confidence, name, patches)
                 if bare is not None:
                     yield row(f"{trial} bare", shot, shot.take(bare), confidence)
+            # Most of a robot's frames are sound. Without some, every view would be suspect.
+            speed = shots[rng.integers(SPEEDS)].conditions.velocity
+            shot = Shot(Conditions(exposure=0, velocity=speed), {}, shots[0].seed + 1)
+            frame = shot.take(clean)
+            yield row(f"{scene + 1} sound", shot, frame, kept_score(self.detector(frame), expected))
             if rng.random() < SOUND_BARE_SHARE:
-                speed = shots[rng.integers(SPEEDS)].conditions.velocity
-                shot = Shot(Conditions(exposure=0, velocity=speed), {}, shots[0].seed)
                 yield row(
                     f"{scene + 1} bare", shot, shot.take(bare_surface(clean.shape, rng)), baseline
                 )
