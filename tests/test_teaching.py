@@ -177,6 +177,13 @@ def test_held_out_photos_are_unseen_and_leave_each_class_to_train_on(count, held
     assert photos_to_calibrate(len(training), len(held_out)) == needed
 
 
+def test_a_model_with_no_photo_held_out_is_told_how_many_a_calibration_needs():
+    model = surehand.load(Path(__file__).parent / "stored/v3/model")
+    nothing = Dataset(Path(), "", model.class_names, model.config.category_ids, {"test": []})
+    needed, sentence = equipment.add_calibration(model, nothing, trained=3)
+    assert needed == 47 and "47 more labelled photos" in sentence
+
+
 def test_old_classes_keep_their_places_and_ids():
     old = Dataset(Path(), "", ("background", "grasp", "cut"), (1, 7), {})
     new = replace(old, class_names=("background", "spout", "Grasp"), category_ids=(1, 2))

@@ -54,7 +54,7 @@ def add_calibration(model: Segmenter, held_out: Dataset, trained: int) -> tuple[
     Returns:
         How many more labelled photos are needed, and a sentence on the result.
     """
-    path, count = model.folders[0] / CALIBRATION_FILE, len(held_out.for_scoring()[1])
+    path, count = model.folders[0] / CALIBRATION_FILE, len(held_out.splits["test"])
     if not graspable_names(model.class_names):
         return 0, "No class is named like grasp or handle, so no grasps are to be calibrated."
     if not path.exists():
