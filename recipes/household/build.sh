@@ -6,7 +6,7 @@ data=$1 work=$2 bundled=src/surehand/bundled
 # One thread in each of two processes. glibc keeps freed maps, which would else be faulted in anew.
 export OMP_NUM_THREADS=1 MALLOC_MMAP_THRESHOLD_=2000000000 MALLOC_TRIM_THRESHOLD_=4000000000
 
-python -m recipes.household.render "$work/renders" --data "$data" --scenes "${SCENES:-2300}"
+python -m recipes.household.render "$work/renders" --data "$data" --scenes "${SCENES:-3800}"
 python -m recipes.household.render "$work/plain" --first 1000000 --scenes 110
 [ -d "$work/objects_held_out" ] || python -m recipes.household.label_photos "$data" "$work"
 
@@ -23,7 +23,7 @@ stage second 2 first 42 1 384
 [ -d "$work/pruned" ] ||
     python -m recipes.household.prune "$data" "$work" "$work/second" "$work/pruned"
 stage third 1 pruned 104 3 384
-stage fourth 1 third 98 5 352 --learning-rate 2.5e-3
+stage fourth 1 third 106 5 352 --learning-rate 2.5e-3
 
 cp "$work"/fourth/{model.json,weights.safetensors,trunk.onnx,heads.onnx} $bundled/household
 rm -f $bundled/household/calibration.json
