@@ -16,6 +16,7 @@ from surehand.datasets import Dataset, LabelledImage, read_dataset
 from surehand.datasets.mixture import joined_classes
 from surehand.datasets.photos import Part, encode_mask
 from surehand.datasets.scenes import draw_scene, write_scenes
+from surehand.forecast.collect import simulation
 from surehand.teaching import course, drafts, equipment
 from surehand.teaching.labelled import hold_out, photos_to_calibrate
 from surehand.teaching.rehearsal import read_rehearsal, save_rehearsal, with_known_parts
@@ -49,6 +50,13 @@ def test_teaching_makes_a_model_for_a_robot_and_goes_on(tmp_path, monkeypatch, c
     monkeypatch.setattr(teacher, "MAX_VIEWS", 1)
     monkeypatch.setattr(equipment, "MIN_PHOTOS", 20)
     monkeypatch.setattr(teacher, "HEAD_STEPS", 100)
+    monkeypatch.setattr(simulation, "SURE", 0.2)  # so brief a training gives low scores
+
+    def by_epochs(sets, out, options, **flags):
+        """So that the model is as good on a slow machine as on a fast one."""
+        surehand.train(sets, out, replace(options, minutes=None, epochs=16), **flags)
+
+    monkeypatch.setattr(course, "train", by_epochs)
     photos, out = tmp_path / "photos", tmp_path / "model"
     write_labelled(photos / "labelled", 16)
     start = shutil.copytree(TINY_MODEL, tmp_path / "start")
