@@ -45,6 +45,7 @@ DEFAULT_LOSS_LIMIT = 0.25
 NOTABLE_LOSS = 0.05  # a smaller one is given no cause
 
 FORMAT = Format("forecaster", "forecaster.json", version=3, made_by="surehand forecast fit")
+FORECASTER_FOLDER = "forecaster"  # within a model's
 ARRAYS_FILE, REPORT_FILE = "arrays.safetensors", "report.html"
 MAX_BYTES = 1_000_000_000
 REPORT_TITLE = "Forecast of lost detection confidence"

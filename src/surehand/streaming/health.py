@@ -1,5 +1,6 @@
 """Can this frame be trusted? A verdict gets worse at once, and better only after a while."""
 
+import math
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
@@ -83,7 +84,7 @@ def view_verdict(forecast: Forecast, max_loss: float, standing: Level, ranges: b
     """What the forecast says. With `ranges`, a feature beyond its own makes a view unfamiliar."""
     level = _level(forecast.loss, max_loss, max(BLIND_LOSS, max_loss), standing)
     if level == "ok":
-        level = _level(forecast.features["lost_medium"], CAUTION_DETAIL, 2, standing)
+        level = _level(forecast.features["lost_medium"], CAUTION_DETAIL, math.inf, standing)
     if level != "ok":
         return Verdict(level, main_cause(forecast.features) or forecast.cause or "poor view")
     if ranges and (beyond := [n for n in forecast.outside if n not in HARMLESS_FEATURES]):

@@ -4,14 +4,22 @@ import logging
 import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cache
 from time import monotonic
 from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
 from surehand.errors import SurehandError
-from surehand.forecast.forecaster import DEFAULT_LOSS_LIMIT, Forecast, Forecaster, load_forecaster
+from surehand.forecast.forecaster import (
+    DEFAULT_LOSS_LIMIT,
+    FORECASTER_FOLDER,
+    Forecast,
+    Forecaster,
+    load_forecaster,
+)
 from surehand.grasping.grasps import HELD, TOO_UNCERTAIN, UNFAMILIAR, Grasps
 from surehand.grasping.rules import GraspRules
 from surehand.grasping.stream import GraspStream
@@ -30,7 +38,6 @@ from surehand.utils.images import ImageSource, read_image
 
 log = logging.getLogger(__name__)
 
-FORECASTER_FOLDER = "forecaster"  # within a model's
 MOVING = "moving"  # why a part gets no grasp
 HIGH_DOUBT = 0.5
 AT_REST = 0.005  # m/s and rad/s
@@ -160,13 +167,18 @@ class Watcher:
             frames: From `open_source`, or any other `Frame` objects in their order.
             velocity: The camera's speed in m/s, for frames that have none.
         """
-        if self.model is None:
+        if (model := self.model) is None:
             yield from ((frame, self.update(frame, velocity=velocity)) for frame in frames)
             return
-        shared, ways = side_by_side(self.model)
-        with ThreadPoolExecutor(ways) as pool:
+        with ExitStack() as stack:
+
+            @cache  # made for the first recorded frame, so a live camera opens no more graphs
+            def workers() -> tuple[Segmenter, ThreadPoolExecutor]:
+                shared, ways = side_by_side(model)
+                return shared, stack.enter_context(ThreadPoolExecutor(ways))
 
             def start(frame: Frame) -> Future[Merged]:
+                shared, pool = workers()
                 return pool.submit(self._seen, shared, frame.rgb, self._fusion.boxes())
 
             for frame, seen in started_ahead(frames, start):

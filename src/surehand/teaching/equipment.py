@@ -9,14 +9,13 @@ from surehand.errors import SurehandError
 from surehand.evaluation.conformal import calibrate
 from surehand.forecast.collect.pipeline import CollectOptions, collect_table
 from surehand.forecast.fit.selection import fit_forecaster
-from surehand.forecast.forecaster import save_forecaster
+from surehand.forecast.forecaster import FORECASTER_FOLDER, save_forecaster
 from surehand.grasping.safe_region import CALIBRATION_FILE, graspable_names
 from surehand.inference.segmenter import Segmenter
 from surehand.teaching.labelled import photos_to_calibrate
 
 log = logging.getLogger(__name__)
 
-FORECASTER_FOLDER = "forecaster"
 MIN_PHOTOS, MAX_PHOTOS = 9, 200  # that the forecaster is fitted on
 MIN_SCENES, MAX_SCENES = 2, 8  # degraded from each
 SCENES_A_MINUTE = 140  # on one core
