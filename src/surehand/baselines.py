@@ -6,7 +6,8 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from surehand.structures.observations import Observations, PartMaps
+from surehand.structures.observations import Observations
+from surehand.structures.part_maps import PartMaps
 from surehand.utils.arguments import checks_arguments
 
 

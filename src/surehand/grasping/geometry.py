@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from surehand.structures.observations import RoiMask
+from surehand.structures.part_maps import RoiMask
 from surehand.utils.arrays import Bools, Floats, Ints
 
 OUTLINE_POINTS = 40

@@ -16,7 +16,8 @@ import numpy as np
 from surehand.errors import SurehandError
 from surehand.grasping.rules import match_classes
 from surehand.merging.clustering import Merged
-from surehand.structures.observations import Observations, RoiMask
+from surehand.structures.observations import Observations
+from surehand.structures.part_maps import RoiMask
 from surehand.utils.arrays import Bools, Floats, Ints, Pixels
 from surehand.utils.files import digest, read_json, write_json
 from surehand.utils.formats import Format, damaged

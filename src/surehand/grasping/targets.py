@@ -9,7 +9,7 @@ import numpy as np
 
 from surehand.grasping import geometry
 from surehand.grasping.safe_region import Parts, claims, plain_name
-from surehand.structures.observations import RoiMask
+from surehand.structures.part_maps import RoiMask
 from surehand.utils.arrays import Bools, Floats, Ints
 
 BODIES = {"wrap grasp", "w grasp"}  # taken around their axis

@@ -13,14 +13,9 @@ from surehand.errors import SurehandError
 from surehand.merging.alignment import aligned
 from surehand.merging.merged_part import MergedPart
 from surehand.structures.detections import Detection, DetectionBatch, stack_detections
-from surehand.structures.observations import (
-    UNFAMILIAR,
-    Names,
-    Observations,
-    RoiMask,
-    frame_doubt,
-    labels_and_scores,
-)
+from surehand.structures.doubt import frame_doubt
+from surehand.structures.observations import UNFAMILIAR, Names, Observations, labels_and_scores
+from surehand.structures.part_maps import RoiMask
 from surehand.utils.arguments import checks_arguments
 from surehand.utils.arrays import Bools, Floats, Ints
 

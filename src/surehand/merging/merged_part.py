@@ -7,7 +7,8 @@ import numpy as np
 
 from surehand.merging.resampling import Resampler
 from surehand.structures.detections import DetectionBatch
-from surehand.structures.observations import PartMaps, PartRecord, RoiMask, labels_and_scores
+from surehand.structures.observations import PartRecord, labels_and_scores
+from surehand.structures.part_maps import PartMaps, RoiMask
 from surehand.utils.arrays import Bools, Floats
 
 EVERY = slice(None)

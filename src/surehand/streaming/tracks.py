@@ -17,7 +17,7 @@ import numpy as np
 
 from surehand.merging.merged_part import MergedPart
 from surehand.streaming.camera_motion import STILL, SmallView, moved_box
-from surehand.structures.observations import PartMaps
+from surehand.structures.part_maps import PartMaps
 from surehand.utils.arrays import Bools, Floats
 
 MEMORY = 2.0  # seconds in which a count falls to a third

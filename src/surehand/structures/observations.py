@@ -2,81 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from surehand.errors import SurehandError
-from surehand.structures.boxes import Region
+from surehand.structures.doubt import frame_doubt, miss_chances
+from surehand.structures.part_maps import PartMaps
 from surehand.utils.arrays import Bools, Floats, Ints
 
 UNFAMILIAR = 0.5  # the novelty above which a part is unfamiliar
 LIKELY_PERSON, POSSIBLE_PERSON = 0.5, 0.25  # the chances from which a cell does, or may, show one
 MAX_VARIANCE = 0.25  # of anything that is true or false
-MIN_HEAT = 0.05  # an unsettled place with less is noise
-
-
-@dataclass(frozen=True, eq=False)
-class RoiMask:
-    """Where a part is."""
-
-    left: int
-    top: int
-    probability: Floats
-
-    @cached_property
-    def region(self) -> Region:
-        """Where the maps lie: `frame[maps.region]` has their shape."""
-        height, width = self.probability.shape
-        return slice(self.top, self.top + height), slice(self.left, self.left + width)
-
-    @cached_property
-    def mask(self) -> Bools:
-        return self.probability > 0.5
-
-    @cached_property
-    def area(self) -> int:
-        return int(np.count_nonzero(self.mask))
-
-    def shared_pixels(self, other: "RoiMask") -> int:
-        """How many pixels are in both masks."""
-        height, width = (
-            min(mine.stop, its.stop) - max(mine.start, its.start)
-            for mine, its in zip(self.region, other.region, strict=True)
-        )
-        if height <= 0 or width <= 0:
-            return 0
-        down, right = other.top - self.top, other.left - self.left
-        own, theirs = (
-            self.mask[max(down, 0) :, max(right, 0) :],
-            other.mask[max(-down, 0) :, max(-right, 0) :],
-        )
-        return int(np.count_nonzero(own[:height, :width] & theirs[:height, :width]))
-
-
-@dataclass(frozen=True, eq=False)
-class PartMaps(RoiMask):
-    """Where a part is, and how sure each pixel is."""
-
-    aleatoric: Floats
-    epistemic: Floats
-    votes: Floats
-
-    @classmethod
-    def of(
-        cls, left: int, top: int, probability: Floats, epistemic: Floats, votes: Floats
-    ) -> "PartMaps":
-        """Deriving the aleatoric variance keeps the sum at p(1 - p), whatever was interpolated.
-
-        `probability` and `epistemic` are taken over, and held to their bounds.
-        """
-        np.minimum(probability, np.float32(1), out=probability)
-        aleatoric = 1 - probability
-        aleatoric *= probability
-        np.minimum(epistemic, aleatoric, out=epistemic)
-        aleatoric -= epistemic
-        return cls(left, top, probability, aleatoric, epistemic, votes)
 
 
 class PartRecord(NamedTuple):
@@ -334,7 +271,7 @@ class Observations:
             shares = self.class_probs[part, :, None, None] * maps.probability
             np.copyto(distribution[(..., *maps.region)], shares, where=owners[maps.region] == part)
         rest = np.maximum(1 - distribution[1:].sum(0), 0)
-        missed = rest * _miss_chances(self.unsettled_map())
+        missed = rest * miss_chances(self.unsettled_map())
         distribution[0] = rest - missed
         distribution[1:] += missed / np.float32(len(distribution) - 1)
         return distribution
@@ -377,25 +314,6 @@ class Observations:
 def labels_and_scores(class_probs: Floats) -> tuple[Ints, Floats]:
     """Each vector's (..., K + 1) likeliest class, the background aside, and its probability."""
     return class_probs[..., 1:].argmax(-1) + 1, class_probs[..., 1:].max(-1)
-
-
-def frame_doubt(scores: Floats, unsettled: Floats | None) -> float:
-    """The expected share of wrong and missed parts. Each unsettled peak may be a missed one."""
-    missed = 0.0
-    if unsettled is not None:
-        import cv2
-
-        peaks = unsettled >= cv2.dilate(unsettled, np.ones((7, 7), np.uint8))
-        missed = float(_miss_chances(unsettled[peaks]).sum())
-        if not len(scores):  # a bare bench leaves no trace, so a faint one counts too
-            missed = max(missed, float(unsettled.max()))
-    # The half part that is added keeps one faint peak on an empty bench from counting in full.
-    return float((missed + (1 - scores).sum()) / (missed + max(len(scores), 0.5)))
-
-
-def _miss_chances(unsettled: Floats) -> Floats:
-    """Squared, since training weighs the cells of parts far above the others."""
-    return np.square(np.maximum(unsettled - np.float32(MIN_HEAT), 0))
 
 
 def _mean_over(values: Floats, mask: Bools) -> float:

@@ -10,7 +10,8 @@ from PIL import Image, ImageDraw
 
 from surehand.grasping.grasps import NOT_WANTED, PAIRED, Grasp, Grasps
 from surehand.structures.boxes import shared_areas
-from surehand.structures.observations import Observations, PartMaps, RoiMask
+from surehand.structures.observations import Observations
+from surehand.structures.part_maps import PartMaps, RoiMask
 from surehand.utils.arrays import Bools, Floats, Pixels
 from surehand.visualization.painting import (
     INK,
