@@ -8,6 +8,9 @@ import pytest
 
 import surehand
 from surehand.datasets.distractors import draw_arm
+from surehand.inference.evidence import evidence_for
+from surehand.merging.halo import with_halo
+from surehand.structures.part_maps import PartMaps
 from surehand.utils.formats import BUNDLED
 from surehand.utils.images import read_image
 
@@ -116,3 +119,40 @@ def test_a_handle_whose_head_was_lost_raises_doubt_where_the_head_is(model, tabl
     distribution = headless.pixel_distribution()
     assert distribution[0][head].min() < 0.9
     np.testing.assert_allclose(distribution.sum(0), 1, atol=1e-5)
+
+
+def test_a_part_without_the_rest_of_its_object_has_less_evidence(model, table):
+    samples, pound = model.sample(table), model.class_names.index("pound")
+    whole = model.cluster(samples)
+    head = next(part for part in whole.parts if part.label == pound)
+    together, alone = (
+        evidence_for(replace(whole, parts=parts), samples.cues).features[parts.index(head)]
+        for parts in (whole.parts, [head])
+    )
+    assert together[0] > 0.4 and alone[0] == 0
+    np.testing.assert_allclose(together[1:], alone[1:])
+
+
+@pytest.mark.parametrize("corner", [(0, 0), (50, 30), (120, 80)])
+def test_a_halo_is_faint_epistemic_and_inside_the_frame(corner):
+    mean = np.zeros((64, 64), np.float32)
+    mean[8:56, 8:56] = 0.9
+    own = cv2.resize(mean, (80, 40))
+    maps = PartMaps.of(*corner, own, 0.01 * own, (own > 0.5).astype(np.float32))
+
+    def framed(part, name):
+        frame = np.zeros((120, 200), np.float32)
+        frame[part.region] = getattr(part, name)
+        return frame
+
+    weak, strong = (with_halo(maps, mean, spread, (120, 200)) for spread in (0.02, 5))
+    for name in ("mask", "votes"):
+        np.testing.assert_array_equal(framed(strong, name), framed(maps, name))
+    beyond = framed(maps, "probability") == 0
+    assert (
+        0 < framed(weak, "probability")[beyond].max() < framed(strong, "probability")[beyond].max()
+    )
+    assert framed(strong, "probability")[beyond].max() < 0.1
+    assert not framed(strong, "aleatoric")[beyond].any()
+    p = strong.probability
+    np.testing.assert_allclose(strong.aleatoric + strong.epistemic, p * (1 - p), atol=1e-6)

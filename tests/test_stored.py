@@ -129,7 +129,7 @@ def test_a_hub_id_loads_from_the_cache_while_offline(tmp_path):
     assert "nor could it be had from the Hugging Face Hub" in segment("owner/absent").stderr
 
 
-@pytest.mark.parametrize("version", ["v2", "v3"])
+@pytest.mark.parametrize("version", ["v2", "v3", "v4"])
 @pytest.mark.parametrize("engine", ["onnx", "torch"])
 def test_a_model_with_guards_gives_the_parts_and_novelty_that_it_gave(version, engine):
     folder = V1.with_name(version)

@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -17,20 +17,22 @@ from surehand.utils.formats import BUNDLED, Format, damaged
 
 CONFIG_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
 TRUNK_FILE, HEADS_FILE = "trunk.onnx", "heads.onnx"
-FORMAT = Format("model", CONFIG_FILE, version=3, made_by="surehand train")
+FORMAT = Format("model", CONFIG_FILE, version=4, made_by="surehand train")
 BUNDLED_MODEL = BUNDLED / "household"
 HUB_ID = re.compile(r"(?P<id>(?P<owner>\w[\w.-]*)/[\w.-]+)(@(?P<revision>.+))?")
+
+ScoreWeights = Annotated[tuple[float, ...], msgspec.Meta(min_length=9, max_length=9)]
 
 
 @dataclass(frozen=True)
 class Guards:
     """What `train` measures on held-out photos, so that a model can say when it is unsure."""
 
-    # The logistic regression from `guards.score_features` to the chance that a part is right.
-    score_weights: tuple[float, float, float, float, float, float] = (0.5, 0.5, 1, 0, 0, 0)
+    # The logistic regression from `Evidence.features` to the chance that a part is right.
+    score_weights: ScoreWeights = (0, 0, 0.5, 0, 0.5, 1, 0, 0, 0)
     part_distance: float = 2.5  # to the class's prototypes, in medians, at which novelty is 0.5
     cell_distance: float = 1.0  # to the scenes' prototypes, past which a place is unfamiliar
-    min_score: float = 0.2  # a part with less is only an unsettled place
+    min_score: float = 0.3  # a part with less is only an unsettled place
 
 
 @dataclass(frozen=True)
@@ -85,8 +87,12 @@ class ModelConfig:
 
     @classmethod
     def read(cls, folder: Path) -> "ModelConfig":
+        stored = FORMAT.read(folder)
+        match stored:  # format versions 2 and 3 did not weigh the first three features
+            case {"guards": {"score_weights": [*weights]} as guards} if len(weights) == 6:
+                guards["score_weights"] = [0, 0, 0, *weights]
         try:
-            return msgspec.convert(FORMAT.read(folder), cls)
+            return msgspec.convert(stored, cls)
         except msgspec.ValidationError as error:
             raise damaged(folder / CONFIG_FILE, error) from error
 

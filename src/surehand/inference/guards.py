@@ -6,7 +6,8 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from surehand.inference.engine import Candidates, Cues
+from surehand.inference.engine import Cues
+from surehand.inference.evidence import NEIGHBOURS, evidence_for
 from surehand.merging.clustering import Merged
 from surehand.merging.merged_part import MergedPart
 from surehand.structures.boxes import box_ious
@@ -16,24 +17,23 @@ from surehand.utils.arrays import Bools, Floats, Ints
 # Between the boxes that two parts give for their objects: to make a pair, and to join a group.
 PAIR_IOU, GROUP_IOU = 0.1, 0.3
 LACKING = 0.08, 0.3  # shares of its object's length that a lone part may lack, and surely does
-NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
 def assessed(merged: Merged, cues: Cues) -> Merged:
     """The parts with calibrated scores, novelty and objects, and the maps of people and misses."""
-    parts, sources = merged.parts, candidates_of(merged.parts, cues)
-    logits = score_features(parts, sources) @ np.array(cues.guards.score_weights, np.float32)
-    for part, distances, logit in zip(parts, sources.distances, logits.tolist(), strict=True):
+    parts, evidence = merged.parts, evidence_for(merged, cues)
+    logits = evidence.features @ cues.guards.score_weights
+    for part, distance, logit in zip(parts, evidence.distances.tolist(), logits, strict=True):
         part.score = float(1 / (1 + np.exp(-logit)))
-        ratio = max(float(distances[part.label - 1]), 0) / cues.guards.part_distance
+        ratio = distance / cues.guards.part_distance
         part.novelty = ratio**4 / (1 + ratio**4)
     kept = [
         i for i in np.argsort(-logits, kind="stable") if parts[i].score >= cues.guards.min_score
     ]
-    parts = [parts[i] for i in kept]
+    parts, footprints = [parts[i] for i in kept], evidence.footprints[kept]
 
-    footprints = _footprints(parts, cues.person.shape, merged.image_size)
-    objects = _objects(parts, footprints, sources.object_boxes[kept])
+    object_boxes = evidence.sources.object_boxes[kept]
+    objects = _objects(parts, footprints, object_boxes)
     touched = np.count_nonzero(footprints & (cues.person > LIKELY_PERSON), (1, 2))
     for part, number in zip(parts, objects.tolist(), strict=True):
         part.object_id, part.held = number, bool(touched[objects == number].any())
@@ -41,31 +41,9 @@ def assessed(merged: Merged, cues: Cues) -> Merged:
     unsettled = np.maximum(cues.any_part, cues.unfamiliar * (1 - cues.person)) * ~explained
     for number in set(objects.tolist()):
         if len(members := np.flatnonzero(objects == number)) == 1:
-            part, whole = parts[members[0]], sources.object_boxes[kept[members[0]]]
+            part, whole = parts[members[0]], object_boxes[members[0]]
             _mark_missing_rest(unsettled, part, whole, merged.image_size)
     return replace(merged, parts=parts, person=cues.person, unsettled=unsettled)
-
-
-def candidates_of(parts: list[MergedPart], cues: Cues) -> Candidates:
-    """For each part, the candidate that it came from or, in an ensemble, lies nearest to."""
-    windows = np.array([part.members.windows[0] for part in parts]).reshape(-1, 4)
-    if not len(cues.candidates.peaks):  # any parts are those of members that have no guards
-        typical = np.ones((len(parts), cues.candidates.distances.shape[1]))
-        return Candidates(windows, 0 * windows, np.full(len(parts), 0.5), typical)
-    rows = box_ious(windows, cues.candidates.windows).argmax(1)
-    return Candidates(*(column[rows] for column in cues.candidates))
-
-
-def score_features(parts: list[MergedPart], sources: Candidates) -> Floats:
-    """(N, 6) what the chance of being right is estimated from. The last is the constant 1."""
-    rows = [
-        (part.class_probs[part.label], peak, part.crispness, part.support, far[part.label - 1])
-        for part, peak, far in zip(parts, sources.peaks, sources.distances, strict=True)
-    ]
-    *shares, support, distance = np.array(rows, np.float32).reshape(-1, 5).T
-    odds = np.clip(shares, 1e-3, 1 - 1e-3)
-    logs = np.log([*(odds / (1 - odds)), support, distance.clip(0) + 0.05])
-    return np.vstack([logs, np.ones_like(support)]).T
 
 
 def _mark_missing_rest(
@@ -84,21 +62,6 @@ def _mark_missing_rest(
         squares = (columns + 0.5 - x * per_pixel[0]) ** 2 + (rows + 0.5 - y * per_pixel[1]) ** 2
         spread = max(lack * reach.max() * per_pixel[0] / 3, 1)
         np.maximum(unsettled, chance**0.5 * np.exp(-squares / (2 * spread**2)), out=unsettled)
-
-
-def _footprints(
-    parts: list[MergedPart], shape: tuple[int, ...], image_size: tuple[int, int]
-) -> Bools:
-    """(N, h, w) the cells of a small map that each part covers or borders on."""
-    footprints = np.zeros((len(parts), *shape), np.uint8)
-    per_pixel = np.divide(shape, image_size)[::-1, None]
-    for footprint, part in zip(footprints, parts, strict=True):
-        rows, columns = np.nonzero(part.mean[::2, ::2] > 0.4)
-        pixels = 2 * part.placing.diagonal()[:2, None] * (columns, rows) + part.placing[:2, 2:]
-        xs, ys = ((pixels + 0.5) * per_pixel).astype(np.intp)
-        footprint[ys.clip(0, shape[0] - 1), xs.clip(0, shape[1] - 1)] = 1
-        cv2.dilate(footprint, NEIGHBOURS, footprint)
-    return footprints.view(np.bool_)
 
 
 def _objects(parts: list[MergedPart], footprints: Bools, object_boxes: Floats) -> Ints:

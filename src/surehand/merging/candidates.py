@@ -6,9 +6,11 @@ import cv2
 import numpy as np
 
 from surehand.merging.clustering import MergeRules, ranked
+from surehand.merging.halo import with_halo
 from surehand.merging.merged_part import MergedPart
 from surehand.structures.detections import DetectionBatch
 from surehand.structures.observations import labels_and_scores
+from surehand.structures.part_maps import PartMaps
 from surehand.utils.arrays import Bools, Floats
 
 
@@ -35,6 +37,12 @@ class CandidatePart(MergedPart):
     def __init__(self, samples: DetectionBatch, voters: Bools, image_size: tuple[int, int]) -> None:
         super().__init__(samples, len(samples), image_size, voters)
         self.score *= self.support
+        self._image_size = image_size
+
+    def maps(self) -> PartMaps:
+        maps, variance = super().maps(), self.variance
+        spread = float(variance.sum() / max(self.mean.sum(), 1))
+        return with_halo(maps, self.mean, spread, self._image_size) if spread else maps
 
     def cell_votes(self) -> Floats:
         return super().cell_votes() * np.float32(self.support)

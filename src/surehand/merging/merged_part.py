@@ -67,6 +67,7 @@ class MergedPart:
         """1 for a mask of only zeros and ones, and less as it is unsure."""
         return float(np.vdot(self.mean, self.mean) / max(self.mean.sum(), 1e-6))
 
+    @cached_property
     def variance(self) -> Floats:
         masks = self.members.masks
         squares = np.einsum("nij,nij->ij", masks, masks) / np.float32(len(masks))
@@ -80,7 +81,7 @@ class MergedPart:
         return RoiMask(self._left, self._top, self._scaled(self.mean))
 
     def maps(self) -> PartMaps:
-        epistemic = self._scaled(self.variance())
+        epistemic = self._scaled(self.variance)
         return PartMaps.of(self._left, self._top, self.shape.probability, epistemic, self._votes())
 
     @cached_property

@@ -42,7 +42,7 @@ class TrackState:
     def of(cls, part: MergedPart, quality: float) -> "TrackState":
         """A part counts for less in a poor frame, and when its mask or its class is unsure."""
         return cls(
-            np.array([part.mean, part.variance(), part.cell_votes()]),
+            np.array([part.mean, part.variance, part.cell_votes()]),
             part.placing,
             part.box(),
             part.class_probs,

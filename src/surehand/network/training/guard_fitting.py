@@ -14,7 +14,7 @@ from torch.nn import functional
 from surehand.datasets.augmentation import Augmenter
 from surehand.datasets.masked_images import IGNORED, MaskedImage, masked_image
 from surehand.inference.config import Guards, ModelConfig
-from surehand.inference.guards import candidates_of, score_features
+from surehand.inference.evidence import evidence_for
 from surehand.inference.segmenter import Segmenter
 from surehand.merging.merged_part import MergedPart
 from surehand.network.batches import Batch, part_boxes
@@ -56,19 +56,22 @@ def fitted_guards(
     guards = replace(known or Guards(), cell_distance=cell_distance)
 
     model = Segmenter([engine_for(replace(config, guards=replace(guards, min_score=0)), network)])
-    rows, right = [], []
+    rows, right, right_distances = [], [], []
     for scene in hard_cases:
         samples = model.sample(scene.pixels)
         merged = model.cluster(samples)
         assert samples.cues is not None
-        features = score_features(merged.parts, candidates_of(merged.parts, samples.cues))
-        for part, row in zip(merged.parts, features, strict=True):
+        evidence = evidence_for(merged, samples.cues)
+        for part, row, distance in zip(
+            merged.parts, evidence.features, evidence.distances, strict=True
+        ):
             if (verdict := _is_right(part, scene)) is not None:
                 rows.append(row)
                 right.append(verdict)
+                right_distances += [distance] * verdict
     features, truth = np.array(rows).reshape(-1, len(guards.score_weights)), np.array(right, bool)
-    if truth.sum() >= MIN_RIGHT_PARTS:
-        limit = np.exp(np.quantile(features[truth, -2], FAMILIAR_PARTS))
+    if len(right_distances) >= MIN_RIGHT_PARTS:
+        limit = np.quantile(right_distances, FAMILIAR_PARTS) + 0.05  # above 0, whatever the data
         guards = replace(guards, part_distance=max(float(limit), least.part_distance))
     strength = KNOWN_STRENGTH if known else PRIOR_STRENGTH
     weights = _logistic_regression(features, truth, np.array(guards.score_weights), strength)
