@@ -8,6 +8,7 @@ from scipy import ndimage
 import surehand
 from surehand.forecast.causes import main_cause, texture_cause
 from surehand.forecast.collect.camera import Conditions, photograph
+from surehand.forecast.collect.rare_faults import RARE_FAULTS
 from surehand.forecast.collect.shots import FAULTS
 from surehand.forecast.features import FRAME_FEATURES, frame_features, wheel_velocity
 from surehand.forecast.quality import blur_length
@@ -118,12 +119,12 @@ def test_a_long_frame_is_measured_in_halves(scene, axis):
     assert blur_length(whole["motion_blur"]) == pytest.approx(blur_length(part["motion_blur"]) / 2)
 
 
-@pytest.mark.parametrize("name", FAULTS)
-def test_a_fault_is_repeatable_suits_any_size_and_spares_its_input(texture, name):
+@pytest.mark.parametrize("apply", [*(fault.apply for fault in FAULTS.values()), *RARE_FAULTS])
+def test_a_fault_is_repeatable_suits_any_size_and_spares_its_input(texture, apply):
     for size, strength in (((1, 1), 1), ((5, 90), 0.05), ((120, 160), 0.8)):
         clean = cv2.resize(texture, size[::-1])
         clean.flags.writeable = False
-        first, again = (FAULTS[name].apply(clean, strength, np.random.default_rng(1)) for _ in "ab")
+        first, again = (apply(clean, strength, np.random.default_rng(1)) for _ in "ab")
         assert first.shape == clean.shape and first.dtype == np.uint8 and (first == again).all()
     assert (first != clean).mean() > 0.02
 

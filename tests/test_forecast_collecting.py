@@ -67,7 +67,7 @@ def test_a_stopped_collection_goes_on_to_the_same_table(photos, tmp_path):
     with (tmp_path / "a.csv.partial").open("a") as journal:
         journal.write('\n["4 3.png", [{"trial')  # as a kill would leave it
     surehand.collect_table(photos, tmp_path / "a.csv", tiring, options)
-    assert len(calls) == 14 + 6 * 5
+    assert len(calls) == 14 + 6 * 6
     surehand.collect_table(photos, tmp_path / "b.csv", tiring, options)
     assert cells(tmp_path / "a.csv") == cells(tmp_path / "b.csv")
     with pytest.raises(SurehandError, match="exists"):

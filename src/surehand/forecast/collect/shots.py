@@ -11,6 +11,7 @@ from numpy.random import Generator
 from surehand.forecast.collect import camera, lens_faults, signal_faults
 from surehand.forecast.collect.camera import Conditions
 from surehand.forecast.collect.patterns import log_uniform
+from surehand.forecast.collect.rare_faults import RARE_FAULTS
 from surehand.utils.arrays import Pixels
 
 SPEEDS = 3  # frames in a scene
@@ -64,6 +65,8 @@ FAULTS = {
         Fault(signal_faults.truncation, "corruption", 1.5),
     )
 }
+_RARE = {fault.__name__: fault for fault in RARE_FAULTS}
+_EFFECTS = {name: fault.apply for name, fault in FAULTS.items()} | _RARE
 _CHANCES = np.array([fault.weight for fault in FAULTS.values()])
 
 
@@ -81,9 +84,9 @@ class Shot:
         frame = (
             camera.photograph(scene, self.conditions, rng) if self.conditions.exposure else scene
         )
-        for name, fault in FAULTS.items():
+        for name, effect in _EFFECTS.items():
             if name in self.faults:
-                frame = fault.apply(frame, self.faults[name], rng)
+                frame = effect(frame, self.faults[name], rng)
         # Sound cameras differ too, and none of this is a fault.
         if rng.random() < 0.5:
             frame = signal_faults.with_noise(frame, log_uniform(rng, 0.7, 4), rng)
@@ -107,6 +110,10 @@ def draw_shots(rng: Generator, max_speed: float) -> tuple[list[Shot], bool]:
             Shot(replace(sharp, angular_velocity=turning), _faults(rng, count), _seed(rng))
         )
     return shots, False
+
+
+def with_rare_fault(shot: Shot, rng: Generator) -> Shot:
+    return replace(shot, faults={str(rng.choice(list(_RARE))): round(rng.uniform(0.05, 1), 3)})
 
 
 def draw_speeds(rng: Generator, max_speed: float) -> list[float]:

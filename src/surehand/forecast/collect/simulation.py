@@ -15,7 +15,14 @@ from surehand.forecast.collect.camera import Conditions
 from surehand.forecast.collect.detectors import SURE, Detector, Found, kept_score
 from surehand.forecast.collect.jobs import Cells, Job, table_row
 from surehand.forecast.collect.patterns import bare_surface
-from surehand.forecast.collect.shots import SPEEDS, Shot, draw_lighting, draw_shots, draw_speeds
+from surehand.forecast.collect.shots import (
+    SPEEDS,
+    Shot,
+    draw_lighting,
+    draw_shots,
+    draw_speeds,
+    with_rare_fault,
+)
 from surehand.utils.arrays import Floats, Pixels
 from surehand.utils.images import read_image, resized
 
@@ -48,7 +55,7 @@ class Simulation:
 
     def photo_jobs(self) -> list[Job]:
         """Each photo is the control of its own degraded copies."""
-        frames = 1 + self.scenes * (SPEEDS + 1)
+        frames = 1 + self.scenes * (SPEEDS + 2)
         return [
             Job(f"{number + 1} {path.name}", frames, partial(self._photo, number))
             for number, path in enumerate(self.photos)
@@ -113,8 +120,10 @@ class Simulation:
             # Most of a robot's frames are sound. Without some, every view would be suspect.
             speed = shots[rng.integers(SPEEDS)].conditions.velocity
             shot = Shot(Conditions(exposure=0, velocity=speed), {}, shots[0].seed + 1)
-            frame = shot.take(clean)
-            yield row(f"{scene + 1} sound", shot, frame, kept_score(self.detector(frame), expected))
+            for kind, each in {"sound": shot, "rare": with_rare_fault(shot, rng)}.items():
+                frame = each.take(clean)
+                confidence = kept_score(self.detector(frame), expected)
+                yield row(f"{scene + 1} {kind}", each, frame, confidence)
             if rng.random() < SOUND_BARE_SHARE:
                 yield row(
                     f"{scene + 1} bare", shot, shot.take(bare_surface(clean.shape, rng)), baseline
