@@ -10,6 +10,7 @@ from surehand.datasets import read_dataset
 from surehand.datasets.masked_images import masked_image
 from surehand.datasets.scenes import draw_scene
 from surehand.inference.presets import DROPOUT_SITES
+from surehand.network.designs import batch_for
 from surehand.network.rcnn.dropout import SampledDropout, sampling
 from surehand.network.rcnn.engine import sample_generators
 from surehand.network.storage import build, engine_for
@@ -108,7 +109,7 @@ def test_rx101_has_the_papers_size_and_takes_a_step(plan_for, small_scenes):
     assert sum(w.numel() for w in trainer.network.parameters()) == pytest.approx(107.1e6, rel=0.005)
     before = trainer.network.roi_heads.box_predictor.cls_score.bias.clone()
     layer = masked_image(read_dataset(small_scenes).splits["train"][0], 128)
-    assert np.isfinite(trainer.step(Scenes(["scene"], [layer]), 0))
+    assert np.isfinite(trainer.step(Scenes(["scene"], batch_for(plan.config, [layer])), 0))
     assert not torch.equal(before, trainer.network.roi_heads.box_predictor.cls_score.bias)
 
 

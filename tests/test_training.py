@@ -22,8 +22,7 @@ from surehand.datasets.masked_images import IGNORED, Instance, MaskedImage, mask
 from surehand.datasets.scenes import draw_scene
 from surehand.inference.config import BUNDLED_MODEL
 from surehand.inference.segmenter import Segmenter
-from surehand.network.batches import Batch
-from surehand.network.designs import DESIGNS, build, engine_for
+from surehand.network.designs import DESIGNS, batch_for, build, engine_for
 from surehand.network.live import export
 from surehand.network.live.loss import live_losses
 from surehand.network.storage import load_network
@@ -105,13 +104,14 @@ def test_a_batch_without_parts_trains(small_scenes, preset):
     options = TrainingOptions(preset, "random", "test_resnet", narrow=preset != "live")
     plan = make_plan(options, [read_dataset(small_scenes)])
     layers = [MaskedImage(np.zeros((*size, 3), np.uint8)) for size in ((60, 90), (90, 60))]
-    assert 0 < trainer.Trainer(build(plan.config), plan).step(Scenes(["a", "b"], layers), 0) < 100
+    scenes = Scenes(["a", "b"], batch_for(plan.config, layers))
+    assert 0 < trainer.Trainer(build(plan.config), plan).step(scenes, 0) < 100
 
 
 def test_anchored_weights_stay_near_their_start_and_classes_still_learn(small_scenes):
     data = read_dataset(small_scenes)
     start = Path(__file__).parent / "stored/v3/model"
-    scenes = Scenes([], [masked_image(photo, 128) for photo in data.splits["train"][:4]])
+    images = [masked_image(photo, 128) for photo in data.splits["train"][:4]]
     drifts = {}
     for anchored in (False, True):
         options = TrainingOptions(init=start, anchored=anchored, learning_rate=0.04, epochs=1)
@@ -119,7 +119,7 @@ def test_anchored_weights_stay_near_their_start_and_classes_still_learn(small_sc
         run = trainer.Trainer(starting_network(plan.config, plan.start), plan)
         first = {name: each.clone() for name, each in run.network.state_dict().items()}
         for _ in range(12):
-            run.step(scenes, 0.1)
+            run.step(Scenes([], batch_for(plan.config, images)), 0.1)
         now = run.network.state_dict()
         drifts[anchored] = {name: (now[name] - first[name]).float().norm() for name in first}
     fixed = [name for name in first if name.startswith("trunk.backbone") or "running" in name]
@@ -169,7 +169,7 @@ def test_a_wild_learning_rate_ends_in_a_clear_stop(small_scenes, preset):
     layer = masked_image(read_dataset(small_scenes).splits["train"][0], 128)
     with pytest.raises(trainer.DivergedError):
         for _ in range(10):
-            learner.step(Scenes(["a"], [layer, layer]), 0.2)
+            learner.step(Scenes(["a"], batch_for(plan.config, [layer, layer])), 0.2)
     assert all(weights.isfinite().all() for weights in learner.averaged.state_dict().values())
 
 
@@ -244,7 +244,7 @@ def test_an_unlabelled_class_and_an_ignored_region_are_not_background(model):
     everywhere = Instance(IGNORED, 0, 0, 0, np.full((192, 256), 255, np.uint8))
 
     def score_loss(*arguments):
-        batch = Batch.of([MaskedImage(pixels, *arguments)], "cpu")
+        batch = batch_for(model.config, [MaskedImage(pixels, *arguments)])
         return live_losses(network, batch, np.random.default_rng(0))["score"].item()
 
     assert score_loss() > 0.5

@@ -15,7 +15,6 @@ from recipes.household.mixture import backgrounds, household_data
 from surehand.datasets.augmentation import Augmenter
 from surehand.datasets.mixture import mixed
 from surehand.inference.config import ModelConfig, locate
-from surehand.network.batches import Batch
 from surehand.network.live.model import Trunk
 from surehand.network.live.widths import Expansion
 from surehand.network.storage import load_network, save_model
@@ -96,8 +95,8 @@ def main() -> None:
     network = load_network(folder, config)
     photos = mixed([household_data(given.data, given.work)], 0)
     extras = images_under(backgrounds(given.data, given.work)), images_under(given.work / "arms")
-    source = SceneSource(Augmenter(photos, config.input_size, *extras, False), 8, 0, None)
-    batches = [Batch.of(source[n].images, torch.device("cpu")).images for n in range(BATCHES)]
+    source = SceneSource(config, Augmenter(photos, config.input_size, *extras, False), 8, 0, None)
+    batches = [source[n].batch.images for n in range(BATCHES)]
     wide = network.trunk.expansions()
     layers = [each.reader for each in wide] + [each.gate.conv_reduce for each in wide if each.gate]
     measured = dict(zip(layers, moments(network.trunk, batches, layers), strict=True))

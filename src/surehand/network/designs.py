@@ -1,6 +1,6 @@
 """The torch code behind each design in `inference.presets`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from surehand.datasets.masked_images import MaskedImage
 from surehand.errors import SurehandError
 from surehand.inference.config import CONFIG_FILE, ModelConfig
 from surehand.inference.engine import Engine
@@ -17,6 +18,7 @@ from surehand.network.batches import Batch
 from surehand.network.live.export import export, torch_graphs
 from surehand.network.live.loss import live_losses
 from surehand.network.live.model import LiveNetwork
+from surehand.network.live.targets import live_batch
 from surehand.network.rcnn.engine import RcnnEngine
 from surehand.network.rcnn.model import RcnnNetwork, rcnn_losses
 
@@ -26,6 +28,7 @@ Network = LiveNetwork | RcnnNetwork
 @dataclass(frozen=True)
 class TorchDesign:
     build: Callable[[ModelConfig, bool], Network]  # true gives the backbone its ImageNet weights
+    batch: Callable[[ModelConfig, Sequence[MaskedImage]], Batch]
     losses: Callable[[Any, Batch, np.random.Generator], dict[str, Tensor]]
     engine: Callable[[ModelConfig, Any], Engine]  # for a network in inference mode
     export: Callable[[Any, Path], object] | None
@@ -53,13 +56,19 @@ def _live_engine(config: ModelConfig, network: LiveNetwork) -> LiveEngine:
 
 
 DESIGNS = {
-    "live": TorchDesign(_live_network, live_losses, _live_engine, export),
-    "rcnn": TorchDesign(RcnnNetwork, rcnn_losses, RcnnEngine, None),
+    "live": TorchDesign(_live_network, live_batch, live_losses, _live_engine, export),
+    "rcnn": TorchDesign(
+        RcnnNetwork, lambda _, scenes: Batch.of(scenes), rcnn_losses, RcnnEngine, None
+    ),
 }
 
 
 def build(config: ModelConfig, pretrained: bool = False) -> Network:
     return DESIGNS[config.design.name].build(config, pretrained)
+
+
+def batch_for(config: ModelConfig, scenes: Sequence[MaskedImage]) -> Batch:
+    return DESIGNS[config.design.name].batch(config, scenes)
 
 
 def engine_for(config: ModelConfig, network: Network) -> Engine:

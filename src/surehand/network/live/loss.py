@@ -12,17 +12,18 @@ from surehand.inference.noise import SITE_WIDTHS
 from surehand.network.batches import Batch
 from surehand.network.live.crops import mask_windows
 from surehand.network.live.model import Dense, LiveNetwork, Maps, doubled
-from surehand.network.live.targets import CellTargets, candidates, cell_targets, window_masks
+from surehand.network.live.targets import CellTargets, candidates, window_masks
 
 MAX_MASKS = 4  # per image, on average over a batch
 SAMPLES = 6  # per candidate
 NEGATIVE_AREA = 1200  # cells that an empty mask's loss is divided by, in place of a part's area
+OWN_SHARE = 0.3  # of the class loss, on each sample by itself
 TEMPERATURE = 0.08  # of the soft minimum over the samples' losses
 
 
 def live_losses(network: LiveNetwork, batch: Batch, rng: np.random.Generator) -> dict[str, Tensor]:
     dense, maps = network.trunk(batch.images)
-    targets = cell_targets(batch, dense.class_logits.shape[1])
+    targets = CellTargets(*batch.targets)
     losses = _dense_losses(network, dense, maps, targets)
     # RoIAlign crashes on a NaN box. The box loss has already recorded any.
     maps = maps._replace(cell_boxes=maps.cell_boxes.detach().nan_to_num())
@@ -45,9 +46,10 @@ def _dense_losses(
 ) -> dict[str, Tensor]:
     """The losses of the trunk. Parts weigh the same, however small."""
     owned, unlabelled = targets.labels > 0, targets.unlabelled[:, :-1]
-    images, shares = len(owned), targets.shares[owned]
+    cells = owned.nonzero(as_tuple=True)  # each use of a mask as an index would wait for the GPU
+    images, shares = len(owned), targets.shares[cells]
     parts = shares.sum().clamp(min=images)
-    boxes, true_boxes = maps.cell_boxes.permute(0, 2, 3, 1)[owned], targets.boxes[owned]
+    boxes, true_boxes = maps.cell_boxes.permute(0, 2, 3, 1)[cells], targets.boxes[cells]
     part_loss, object_loss = (
         generalized_box_iou_loss(boxes[:, own], true_boxes[:, own])
         for own in (slice(4), slice(4, 8))
@@ -57,8 +59,8 @@ def _dense_losses(
     logits = dense.class_logits.permute(0, 2, 3, 1)
     wanted = torch.zeros_like(logits)
     quality = (1 - part_loss.detach()).clamp(0.1, 1)
-    wanted[owned] = (
-        functional.one_hot(targets.labels[owned] - 1, logits.shape[-1]) * quality[:, None]
+    wanted[cells] = (
+        functional.one_hot(targets.labels[cells] - 1, logits.shape[-1]) * quality[:, None]
     )
     weights = torch.where(owned, 2 * (targets.shares / 20).sqrt(), targets.known / 20)[..., None]
     weights = weights * (owned[..., None] | ~unlabelled[:, None, None, 1:])
@@ -68,9 +70,9 @@ def _dense_losses(
     deep = doubled(_log_probs(network.deep_classes(maps.deep), unlabelled))
     nll = functional.nll_loss(deep, targets.labels, reduction="none")
     empty = (targets.cover == 0) * targets.known
-    siblings = doubled(network.object_classes(maps.deep)).permute(0, 2, 3, 1)[owned]
+    siblings = doubled(network.object_classes(maps.deep)).permute(0, 2, 3, 1)[cells]
     sibling_loss = functional.binary_cross_entropy_with_logits(
-        siblings, targets.siblings[owned], reduction="none"
+        siblings, targets.siblings[cells], reduction="none"
     )
 
     # In ignored regions, and where a class is not labelled, nothing says that there is no part.
@@ -83,10 +85,11 @@ def _dense_losses(
         "score": 3 * score_loss / parts,
         "box": 2 * (part_loss * shares).sum() / parts,
         "object": ((0.7 * object_loss + 0.3 * sibling_loss.sum(1)) * shares).sum() / parts,
-        "deep": 1.5 * (nll[owned] * shares).sum() / parts + 4 * (nll * empty).mean(),
+        "deep": 1.5 * (nll[cells] * shares).sum() / parts + 4 * (nll * empty).mean(),
         "any part": 2 * cross_entropy(dense.any_part, owned.float(), part_weights),
         "person": 2.5 * cross_entropy(dense.person, targets.person, person_weights),
-        "pixel": 1.5 * functional.nll_loss(pixel_logs, targets.pixel_labels, ignore_index=-1),
+        "pixel": 1.5
+        * functional.nll_loss(pixel_logs, targets.pixel_labels.long(), ignore_index=-1),
     }
 
 
@@ -108,25 +111,25 @@ def _head_losses(
     noise = torch.from_numpy(kept).to(device) / (1 - network.dropout_rate)
 
     features = network.heads.encode(maps._replace(cell_boxes=maps.cell_boxes[:, :4]), owners, boxes)
-    # The losses judge the mean of the samples, which is what users get. Judging each sample by
-    # itself would teach the network to ignore its dropout, and leave no epistemic variance.
+    # The losses mostly judge the mean of the samples, which is what users get. Judging only each
+    # sample would teach the network to ignore its dropout, and leave no epistemic variance.
     logits = network.heads.class_logits(features.summary, noise).transpose(1, 2)
-    class_logs = _log_probs(logits, targets.unlabelled[owners, :-1]).logsumexp(2) - math.log(
-        SAMPLES
-    )
+    logs = _log_probs(logits, targets.unlabelled[owners, :-1])
+    class_logs = (logs.logsumexp(2) - math.log(SAMPLES)).lerp(logs.mean(2), OWN_SHARE)
 
     # Negatives learn empty masks, so that the samples disagree on what only looks like a part.
     some = rng.permutation(np.flatnonzero(chosen.labels))[: MAX_MASKS * images].tolist()
     some += rng.permutation(np.flatnonzero(chosen.negatives))[: images // 2].tolist()
     counts, some = bool(some), some or [0]  # every weight needs a gradient, even if it is 0
+    rows = torch.tensor(some, device=device)
     mask_logits = network.heads.mask_logits(
-        features.near[some], features.far[some], maps.fine, owners[some], boxes[some], noise[some]
+        features.near[rows], features.far[rows], maps.fine, owners[rows], boxes[rows], noise[rows]
     )
-    windows = mask_windows(boxes[some]).cpu().numpy()
+    windows = mask_windows(torch.from_numpy(chosen.boxes[some])).numpy()
     masks = torch.from_numpy(window_masks([chosen.parts[i] for i in some], windows)).to(device)
     return {
         "class": 2.5 * functional.nll_loss(class_logs, labels),
-        "mask": 3 * counts * _mask_loss(mask_logits, masks, negatives[some]),
+        "mask": 3 * counts * _mask_loss(mask_logits, masks, negatives[rows]),
     }
 
 

@@ -1,5 +1,7 @@
 """What the `live` network should answer for a batch, worked out in NumPy."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
@@ -8,6 +10,7 @@ import torch
 from torch import Tensor
 
 from surehand.datasets.masked_images import IGNORED, PERSON, Instance, MaskedImage
+from surehand.inference.config import ModelConfig
 from surehand.inference.proposals import propose
 from surehand.network.batches import Batch, part_boxes
 from surehand.network.live.model import COARSE_STRIDE, FINE_STRIDE, MASK_SIZE
@@ -44,11 +47,11 @@ class Candidates(NamedTuple):
     parts: list[Instance | None]  # the nearest
 
 
-def cell_targets(batch: Batch, classes: int) -> CellTargets:
+def live_batch(config: ModelConfig, scenes: Sequence[MaskedImage]) -> Batch:
+    """A batch whose targets are the fields of `CellTargets`."""
+    batch, classes = Batch.of(scenes), len(config.category_ids)
     columns = zip(*(_scene_targets(scene, classes) for scene in batch.scenes), strict=True)
-    return CellTargets(
-        *(torch.from_numpy(np.stack(each)).to(batch.images.device) for each in columns)
-    )
+    return replace(batch, targets=[torch.from_numpy(np.stack(each)) for each in columns])
 
 
 def _cells(cover: Pixels) -> Floats:
@@ -94,7 +97,7 @@ def _scene_targets(scene: MaskedImage, classes: int) -> tuple[Floats, ...]:
         things if PERSON in scene.unlabelled_classes else known.astype(np.float32),
         known.astype(np.float32),
         unlabelled,
-        pixel_labels[::FINE_STRIDE, ::FINE_STRIDE].astype(np.int64),
+        pixel_labels[::FINE_STRIDE, ::FINE_STRIDE],
     )
 
 
@@ -102,7 +105,7 @@ def candidates(
     batch: Batch, scores: Floats, cell_boxes: Floats, rng: np.random.Generator
 ) -> Candidates:
     """From the trunk's scores (B, h, w) and boxes (B, 8, h, w), and from the true boxes."""
-    rows = []
+    rows: list[tuple[int, Floats, int, bool, Instance | None]] = []
     for image, scene in enumerate(batch.scenes):
         parts, truth = scene.parts, part_boxes(scene)
         proposed, _ = propose(scores[image], cell_boxes[image], 0.1, 2 * MAX_PROPOSED + len(parts))
@@ -112,15 +115,11 @@ def candidates(
         sides = np.tile((some[:, [2, 3, 6, 7]] - some[:, [0, 1, 4, 5]]).reshape(-1, 2, 2), 2)
         jittered = some + sides.reshape(-1, 8) * rng.normal(0, 0.07, some.shape).clip(-0.3, 0.3)
         boxes = np.concatenate([proposed, jittered], dtype=np.float32)
-        ignored = scene.cover([each for each in scene.instances if each.label == IGNORED])
-        ious = box_ious(boxes[:, :4], truth[:, :4])
-        for box, row in zip(boxes, ious, strict=True):
-            iou, nearest = row.max(initial=0), parts[row.argmax()] if parts else None
-            x1, y1, x2, y2 = box[:4].clip(0).astype(int)
-            inside = ignored[y1 : y2 + 1, x1 : x2 + 1]
-            if iou >= MATCH_IOU and nearest:
+        for box, ious in zip(boxes, box_ious(boxes[:, :4], truth[:, :4]).tolist(), strict=True):
+            if (iou := max(ious, default=0)) >= MATCH_IOU:
+                nearest = parts[ious.index(iou)]
                 rows.append((image, box, nearest.label, False, nearest))
-            elif not (inside.size and inside.mean() > 0.1 * 255):
+            elif not _is_ignored(box, scene):
                 negative = iou < NEGATIVE_IOU and not scene.unlabelled_classes - {PERSON}
                 rows.append((image, box, 0, negative, None))
     if len(rows) < 2:  # batch norm needs input
@@ -128,6 +127,14 @@ def candidates(
     *arrays, nearests = zip(*rows, strict=True)
     owners, boxes, labels, negatives = map(np.array, arrays)
     return Candidates(owners, boxes, labels, negatives, list(nearests))
+
+
+def _is_ignored(box: Floats, scene: MaskedImage) -> bool:
+    if not (ignored := [each for each in scene.instances if each.label == IGNORED]):
+        return False
+    x1, y1, x2, y2 = box[:4].clip(0).astype(int)
+    inside = scene.cover(ignored)[y1 : y2 + 1, x1 : x2 + 1]
+    return bool(inside.size and cv2.mean(inside)[0] > 0.1 * 255)
 
 
 def window_masks(parts: list[Instance | None], windows: Floats) -> Floats:

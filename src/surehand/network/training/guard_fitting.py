@@ -95,7 +95,7 @@ def _pass(network: LiveNetwork, scene: MaskedImage) -> tuple[Tensor, Tensor, Ten
     """The embeddings of a scene's true parts (G, C) and of its cells (n, C), and its cells'
     distances."""
     device = next(network.parameters()).device
-    _, maps = network.trunk(Batch.of([scene], device).images)
+    _, maps = network.trunk(Batch.of([scene]).images.to(device))
     boxes, cells = torch.from_numpy(part_boxes(scene)).to(device), maps.deep[0].flatten(1).T
     own = maps._replace(cell_boxes=maps.cell_boxes[:, :4])
     parts = network.heads.encode(own, boxes[:, 0] * 0, boxes).embedding if len(boxes) else cells[:0]

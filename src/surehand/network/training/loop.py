@@ -46,6 +46,7 @@ log = logging.getLogger(__name__)
 CURVE_POINTS, VALIDATIONS = 100, 10  # in a run
 CURVE_PHOTOS, TUNING_PHOTOS = 24, 48  # the most that each validation takes
 CHECKPOINT_SECONDS = 120
+GPU_WORKERS = 8  # processes that draw scenes
 EASY_STEPS = 600  # new heads learn little from hard scenes
 CANDIDATE_SCORES = (0.3, 0.4, 0.15)  # ties go to the earlier
 
@@ -138,6 +139,7 @@ def _fit(
     progress = _progress(plan, trainer.steps * epoch_per_step, trainer.seconds)
     batches = stream(
         SceneSource(
+            plan.config,
             augmenter,
             plan.batch_size,
             plan.seed,
@@ -145,7 +147,7 @@ def _fit(
             0 if isinstance(plan.start, Path) else EASY_STEPS,
         ),
         itertools.count(trainer.steps * world_size() + rank(), world_size()),
-        workers=min(8, os.cpu_count() or 1) if trainer.device.type == "cuda" else 1,
+        workers=min(GPU_WORKERS, os.cpu_count() or 1) if trainer.device.type == "cuda" else 1,
     )
     began, saved_at, losses = time.monotonic() - trainer.seconds, trainer.seconds, []
     bar = tqdm(

@@ -38,7 +38,8 @@ def _orthogonal(matrix: Tensor) -> Tensor:
     matrix = matrix / (matrix.norm() + 1e-7)
     for _ in range(5):
         gram = matrix @ matrix.T
-        matrix = QUINTIC[0] * matrix + (QUINTIC[1] * gram + QUINTIC[2] * gram @ gram) @ matrix
+        higher = gram.addmm(gram, gram, beta=QUINTIC[1], alpha=QUINTIC[2])
+        matrix = matrix.addmm(higher, matrix, beta=QUINTIC[0])
     return matrix
 
 

@@ -12,8 +12,11 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from surehand.datasets.augmentation import Augmenter
-from surehand.datasets.masked_images import MaskedImage, masked_image
+from surehand.datasets.masked_images import masked_image
 from surehand.errors import SurehandError
+from surehand.inference.config import ModelConfig
+from surehand.network.batches import Batch
+from surehand.network.designs import batch_for
 from surehand.utils.distributed import world_size
 
 # Scenes are crops, with this share of the input size. Every other step they are whole frames.
@@ -24,7 +27,7 @@ MIN_CROP = 256  # pixels; below this, large objects would never be seen whole
 @dataclass(frozen=True)
 class Scenes:
     files: list[str]  # the photos that they are built on
-    images: list[MaskedImage]
+    batch: Batch
 
 
 class SceneSource(Dataset[Scenes | SurehandError]):
@@ -32,6 +35,7 @@ class SceneSource(Dataset[Scenes | SurehandError]):
 
     def __init__(
         self,
+        config: ModelConfig,
         augmenter: Augmenter,
         batch_size: int,
         seed: int,
@@ -43,7 +47,7 @@ class SceneSource(Dataset[Scenes | SurehandError]):
         Scenes grow harder over the first `easy_steps`.
         """
         self.augmenter, self.batch_size, self.seed = augmenter, batch_size, seed
-        self.plain_size, self.easy_steps = plain_size, easy_steps
+        self.config, self.plain_size, self.easy_steps = config, plain_size, easy_steps
 
     def __getitem__(self, number: int) -> Scenes | SurehandError:
         size = scene_size(self.augmenter.input_size, number // world_size())
@@ -61,7 +65,7 @@ class SceneSource(Dataset[Scenes | SurehandError]):
                 images = [self.augmenter.scene(photo, size, rng, difficulty) for photo in chosen]
         except SurehandError as error:
             return error  # raised in a worker, it would reach the user inside a traceback
-        return Scenes([photo.path.name for photo in chosen], images)
+        return Scenes([photo.path.name for photo in chosen], batch_for(self.config, images))
 
 
 def scene_size(input_size: int, number: int) -> tuple[int, int]:

@@ -47,9 +47,11 @@ class Trainer:
         pretrained = plan.start != "random"
         if pretrained:
             network.encoder.eval()  # batches are too small and mixed for batch statistics
-            for layer in [network.encoder] if plan.anchored else network.early_layers():
+            fixed = [network.encoder] if plan.anchored else network.fixed_layers(self.device)
+            for layer in fixed:
                 layer.requires_grad_(False)
-            fold_batch_norm(network.encoder)
+            if self.device.type == "cpu":  # a GPU would lose more in starting small kernels
+                fold_batch_norm(network.encoder)
         self.anchor = Anchor(network) if plan.anchored else None
         self.objective: nn.Module = _Objective(network, plan.config.design.name)
         if world_size() > 1:
@@ -65,13 +67,14 @@ class Trainer:
         # Seeded by step, so that a resumed run repeats an unbroken one.
         rng = np.random.default_rng([self.plan.seed, 2, self.steps * world_size() + rank()])
         torch.manual_seed(int(rng.spawn(1)[0].integers(2**62)))
-        losses = self.objective(Batch.of(scenes.images, self.device), rng)
+        losses = self.objective(scenes.batch.to(self.device), rng)
         total = torch.stack(list(losses.values())).sum()
         self.network.zero_grad()
         total.backward()
         norm = nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.max_gradient_norm)
         terms = {f"the {name} loss": loss for name, loss in losses.items()} | {"the gradient": norm}
-        broken = [name for name, value in terms.items() if not math.isfinite(value.item())]
+        values = torch.stack(list(terms.values())).tolist()
+        broken = [name for name, each in zip(terms, values, strict=True) if not math.isfinite(each)]
         for names, files in gathered((broken, scenes.files)):
             if names:
                 raise DivergedError(
@@ -88,7 +91,7 @@ class Trainer:
         if self.anchor:
             self.anchor.pull(rate)
         self.steps += 1
-        return total.item()
+        return sum(values[:-1])
 
     def _average(self, means: Any, newest: Any, count: Tensor | int) -> None:
         """The memory starts short, so that a brief run is not held back by its first weights."""
