@@ -298,7 +298,7 @@ def test_foxgloves_protobuf_image_is_read(tmp_path, chunked):
 def odometry(times, x, yaw=0.0, twist=0.0):
     x, yaw, twist, _ = np.broadcast_arrays(x, yaw, twist, times)
     poses = [(a, 0, 0, 0, 0, np.sin(b / 2), np.cos(b / 2)) for a, b in zip(x, yaw, strict=True)]
-    return MotionLog(map(Reading, times, times, twist, 0 * times, poses))
+    return MotionLog(map(Reading, times, times, twist, 0 * times, poses, strict=False))
 
 
 def test_speed_comes_from_poses_where_the_twist_is_zero():

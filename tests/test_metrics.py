@@ -133,7 +133,7 @@ def test_pmq_equals_its_definition_under_the_best_of_all_pairings(seed):
 
     pairs = min(truths, found)
     best = max(
-        sum(map(quality, some, others))
+        sum(map(quality, some, others, strict=False))
         for some in itertools.combinations(range(truths), pairs)
         for others in itertools.permutations(range(found), pairs)
     )

@@ -122,8 +122,7 @@ def test_our_video_is_av1_of_the_right_length(written):
     assert VIDEO.marks(written[0]) and not VIDEO.marks(MEDIA / "trimmed.mp4")
 
 
-@pytest.mark.skipif(cv2.__version__ < "5.1", reason="OpenCV decodes AV1 from 5.1 on")
 def test_ffmpeg_reads_our_video_back_with_its_times(written):
     frames = list(open_source(written[0]))
     assert [frame.time for frame in frames] == [0, 0.1, 0.2, 0.7, 0.8, 0.9]
-    assert all(map(shows, (frame.rgb for frame in frames), written[1]))
+    assert all(map(shows, (frame.rgb for frame in frames), written[1], strict=False))

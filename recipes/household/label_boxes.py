@@ -34,7 +34,7 @@ class Thing:
     outline: Outline | None = None
 
     @classmethod
-    def at(cls, id: int, kind: str, path: Path, box: Floats) -> "Thing":
+    def at(cls, id: int, kind: str, path: Path, box: Floats) -> Thing:
         return cls(id, kind, path, box, window_around(box, photo_pixels(path).shape[:2]))
 
     @property

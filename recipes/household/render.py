@@ -64,8 +64,7 @@ def merged_mesh(pieces: Sequence[Piece]) -> Any:
         return {"type": "bitmap", "data": data, "raw": True, "wrap_mode": "clamp"}
 
     finish = np.concatenate(finishes)
-    properties = mi.Properties()
-    properties["bsdf"] = mi.load_dict(
+    bsdf = mi.load_dict(
         {
             "type": "principled",
             "base_color": bitmap(cv2.pow(np.concatenate(colours), 2.2)),
@@ -77,14 +76,15 @@ def merged_mesh(pieces: Sequence[Piece]) -> Any:
     faces = np.concatenate(
         [piece.mesh.faces + start for piece, start in zip(pieces, starts, strict=False)]
     )
-    mesh = mi.Mesh("table", int(starts[-1]), len(faces), properties, True, True)
-    buffers = mi.traverse(mesh)
-    buffers["vertex_positions"] = np.concatenate(
-        [piece.mesh.vertices for piece in pieces], dtype=np.float32
-    ).ravel()
-    buffers["faces"] = faces.astype(np.uint32).ravel()
-    buffers["vertex_texcoords"] = np.concatenate(uv, dtype=np.float32).ravel()
-    buffers.update()
+    vertices = np.concatenate([piece.mesh.vertices for piece in pieces], dtype=np.float32)
+    mesh = mi.Mesh(
+        "table",
+        mi.TensorXu(faces.astype(np.uint32)),
+        mi.TensorXf(vertices),
+        normals=mi.TensorXf(),  # smooth ones are derived
+        texcoords=mi.TensorXf(np.concatenate(uv, dtype=np.float32)),
+    )
+    mesh.set_bsdf(bsdf)
     return mesh
 
 
@@ -113,20 +113,20 @@ def trace(table: Table, pieces: Sequence[Piece], seed: int, film: Film) -> tuple
                     "rfilter": {"type": "box"},
                 },
             },
-        }
+        },
+        parallel=False,  # which would wait for ever in a process that has one core
     )
     camera = scene.sensors()[0]
 
     def rays(pixels: NDArray[Any], offsets: NDArray[Any]) -> Any:
         xs, ys = (pixels % width + offsets[0]) / width, (pixels // width + offsets[1]) / height
-        return camera.sample_ray_differential(
-            0, 0, mi.Point2f(xs.astype("f"), ys.astype("f")), mi.Point2f(0.5)
-        )[0]
+        on_film = mi.Point2f(xs.astype("f"), ys.astype("f"))
+        return camera.sample_ray(0, 0, on_film, mi.Point2f(0.5))[0]
 
     everywhere = np.arange(width * height)
     hit = scene.ray_intersect(rays(everywhere, np.full(2, 0.5)))
     albedo, face = (
-        hit.bsdf().eval_diffuse_reflectance(hit),
+        hit.bsdf().eval_attribute_3("base_color", hit),
         dr.select(hit.is_valid(), mi.Int32(hit.prim_index), -1),
     )
     dr.eval(albedo, face)

@@ -16,14 +16,14 @@ class Mesh:
     faces: NDArray[np.int64]  # (F, 3)
     uv: Array  # (V, 2) in 0..1
 
-    def moved(self, x: float = 0, y: float = 0, z: float = 0) -> "Mesh":
+    def moved(self, x: float = 0, y: float = 0, z: float = 0) -> Mesh:
         return replace(self, vertices=self.vertices + np.array([x, y, z]))
 
-    def turned(self, axis: str, degrees: float) -> "Mesh":
+    def turned(self, axis: str, degrees: float) -> Mesh:
         turn = Rotation.from_euler(axis, degrees, degrees=True)
         return replace(self, vertices=turn.apply(self.vertices))
 
-    def scaled(self, factors: ArrayLike) -> "Mesh":
+    def scaled(self, factors: ArrayLike) -> Mesh:
         return replace(self, vertices=self.vertices * np.asarray(factors))
 
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from surehand.datasets.mixture import fingerprint, joined_classes
 from surehand.datasets.photos import Dataset
@@ -14,8 +14,6 @@ from surehand.inference.config import BUNDLED_MODEL, Guards, ModelConfig
 from surehand.inference.presets import NARROW, PRESETS, RcnnShape
 from surehand.utils.arguments import checks_arguments
 from surehand.utils.distributed import world_size
-
-T = TypeVar("T")
 
 NAMED_STARTS = ("coco", "imagenet", "random")
 START_CHOICES = (
@@ -180,5 +178,5 @@ def _start(init: str | os.PathLike[str] | None) -> str | Path | None:
     return path
 
 
-def _given(value: T | None, default: T) -> T:
+def _given[T](value: T | None, default: T) -> T:
     return default if value is None else value

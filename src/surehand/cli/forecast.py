@@ -173,7 +173,7 @@ def predict(
     return int(failures > 0)
 
 
-def _in_words(forecast: "surehand.Forecast") -> str:
+def _in_words(forecast: surehand.Forecast) -> str:
     low, high = forecast.interval
     text = f"loss {forecast.loss:.2f} ({low:.2f} to {high:.2f})"
     text += f", {forecast.lost_chance:.0%} chance of a miss"

@@ -58,7 +58,7 @@ class GraspOptions:
     palm: tuple[float, float] | None = None
     depth_scale: float | None = None
 
-    def rules(self, has_depth: bool) -> "surehand.GraspRules":
+    def rules(self, has_depth: bool) -> surehand.GraspRules:
         if self.max_width and not has_depth:
             raise SurehandError(
                 "--max-width is in metres, so it needs depth. Try --max-width-pixels."

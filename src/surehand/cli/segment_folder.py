@@ -65,7 +65,7 @@ class SegmentFolder:
         self._next_save, self._has_changes = time.monotonic() + MIN_SAVE_GAP, False
         self._set_aside({file.name for file in files})
 
-    def __enter__(self) -> "SegmentFolder":
+    def __enter__(self) -> SegmentFolder:
         self._painters, self._painting = ThreadPoolExecutor(PAINTERS), deque[Future[None]]()
         return self
 
@@ -155,7 +155,7 @@ class SegmentFolder:
         try:
             content = json.loads(draft.read_bytes())
             return content.get("source") or os.path.realpath(draft.parent / content["imagePath"])
-        except (ValueError, AttributeError, KeyError, TypeError):
+        except ValueError, AttributeError, KeyError, TypeError:
             return "?"
 
     def _set_aside(self, names: set[str]) -> None:

@@ -75,7 +75,7 @@ def input_files(sources: Sequence[Path]) -> tuple[list[InputFile], int]:
 
 def read_ahead(
     files: Sequence[InputFile], interval: float, exif: bool
-) -> Generator[InputImage | InputFile | SurehandError, None, None]:
+) -> Generator[InputImage | InputFile | SurehandError]:
     """Each file's images, and then the file itself once it is done, or the error that ended it.
 
     The next image is decoded while the caller works on this one.

@@ -80,7 +80,7 @@ class Augmenter:
         self.uncuttable = {k for k, key in enumerate(keys) if key == "display"}
         self.long_side = round(1.45 * input_size)  # leaves some detail for zooming in
 
-    def of(self, photos: Sequence[LabelledImage]) -> "Augmenter":
+    def of(self, photos: Sequence[LabelledImage]) -> Augmenter:
         """The same kinds of scene, from other photos of the mixture."""
         other = copy(self)
         other.photos, other.labelled = list(photos), _labelled(photos)
@@ -255,7 +255,7 @@ class Augmenter:
         tone = log_uniform(0.35, 1.2, rng) if real else 1.0
         pixels = recoloured(cv2.convertScaleAbs(arm.pixels, alpha=tone), rng, rng.random() < 0.4)
         size, extent = scene.pixels.shape[:2], np.array(pixels.shape[1::-1])
-        target = rng.uniform(0.15, 0.85, 2) * size[::-1]
+        target: Floats = rng.uniform(0.15, 0.85, 2) * size[::-1]
         if (parts := scene.parts) and rng.random() < 0.5:
             target = _extent([parts[rng.integers(len(parts))]]).mean(0) + rng.normal(0, 12, 2)
         scale = self.input_size * log_uniform(0.22, 0.9, rng) / extent[0]

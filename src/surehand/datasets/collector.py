@@ -257,7 +257,7 @@ def object_number(written: Any) -> int | None:
 
 def shared_end(first: Sequence[str], second: Sequence[str]) -> int:
     """How many names two paths have in common at their ends."""
-    return sum(takewhile(bool, map(eq, reversed(first), reversed(second))))
+    return sum(takewhile(bool, map(eq, reversed(first), reversed(second), strict=False)))
 
 
 def same_picture(first: Pixels, second: Pixels) -> bool:

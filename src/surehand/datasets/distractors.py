@@ -24,7 +24,7 @@ def _colour(rng: np.random.Generator) -> Floats:
 
 def _noise(size: tuple[int, ...], rng: np.random.Generator, most: int = 40) -> Floats:
     """Smooth noise (H, W, 1), with up to `most` bumps each way."""
-    bumps = rng.standard_normal(rng.integers(2, most, 2), np.float32)
+    bumps = rng.standard_normal(rng.integers(2, most, 2).tolist(), np.float32)
     return np.atleast_3d(cv2.resize(bumps, size[1::-1], interpolation=cv2.INTER_CUBIC))
 
 
@@ -73,7 +73,7 @@ def draw_cable(rng: np.random.Generator) -> MaskedImage:
     headings = bends.cumsum()
     path = np.column_stack([np.cos(headings), np.sin(headings)]).cumsum(0)
     path = ((path - path.min(0)) * 144 / np.ptp(path, axis=0).max() + 8).astype(np.int32)
-    mask = np.zeros(path.max(0)[::-1] + 8, np.uint8)
+    mask = np.zeros((int(path[:, 1].max()) + 8, int(path[:, 0].max()) + 8), np.uint8)
     cv2.polylines(mask, [path], False, (255,), int(rng.integers(2, 8)), cv2.LINE_AA)
     colour = _colour(rng) * (0.2 if rng.random() < 0.5 else 1)
     sheen = rng.uniform(0, 40) * cv2.erode(mask, np.ones((3, 3), np.uint8))[..., None] / 255

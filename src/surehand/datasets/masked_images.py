@@ -39,7 +39,7 @@ class Instance:
     def area(self) -> float:
         return float(cv2.sumElems(self.mask)[0]) / 255
 
-    def warped(self, affine: Floats, size: tuple[int, ...]) -> "Instance | None":
+    def warped(self, affine: Floats, size: tuple[int, ...]) -> Instance | None:
         """On a canvas of (height, width), or None if it falls outside."""
         x1, y1, x2, y2 = self.box
         corners = affine @ [[x1 - 1, x2, x2, x1 - 1], [y1 - 1, y1 - 1, y2, y2], [1, 1, 1, 1]]
@@ -52,7 +52,7 @@ class Instance:
         moved = replace(self, left=left, top=top, mask=mask)
         return moved.reduced_from(self.area * abs(np.linalg.det(affine[:, :2])))
 
-    def reduced_from(self, whole_area: float) -> "Instance | None":
+    def reduced_from(self, whole_area: float) -> Instance | None:
         """Trimmed to what is left of it. A sliver of a part is neither part nor background."""
         x, y, width, height = cv2.boundingRect((self.mask > 63).view(np.uint8))
         if not width:
@@ -87,16 +87,14 @@ class MaskedImage:
 
     def warped(
         self, affine: Floats, size: tuple[int, ...], fill: Pixels | None = None
-    ) -> "MaskedImage":
+    ) -> MaskedImage:
         """On a canvas. Beyond the image's edge is the colour `fill`, or else the edge repeated."""
         border = cv2.BORDER_REPLICATE if fill is None else cv2.BORDER_CONSTANT
         pixels = _warp(self.pixels, affine, size, border, (0,) if fill is None else fill.tolist())
         instances = [moved for each in self.instances if (moved := each.warped(affine, size))]
         return replace(self, pixels=pixels, instances=instances)
 
-    def pasted(
-        self, item: "MaskedImage", shadow_offset: Floats, shadow_depth: float
-    ) -> "MaskedImage":
+    def pasted(self, item: MaskedImage, shadow_offset: Floats, shadow_depth: float) -> MaskedImage:
         """With the instances of `item`, which has the same size, laid on top."""
         cover = item.cover(item.instances)
         x, y, width, height = cv2.boundingRect(cover)

@@ -4,7 +4,6 @@ import logging
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from tqdm import tqdm
 
@@ -20,8 +19,6 @@ from surehand.utils.distributed import gathered, rank, world_size
 from surehand.utils.names import class_key
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 
 def evaluate(
@@ -100,7 +97,7 @@ def relabelled(
     ]
 
 
-def over_photos(work: Callable[[LabelledImage], T], photos: Sequence[LabelledImage]) -> list[T]:
+def over_photos[T](work: Callable[[LabelledImage], T], photos: Sequence[LabelledImage]) -> list[T]:
     """`work` on each photo, in order. Under torchrun, the processes share the photos."""
     own = tqdm(
         photos[rank() :: world_size()], "Scoring", unit="photo", delay=2, disable=rank() > 0 or None

@@ -111,7 +111,7 @@ class Evaluation:
 
     class_names: tuple[str, ...]
     photos: Sequence[PhotoScore]
-    baseline: "Evaluation | None" = None
+    baseline: Evaluation | None = None
 
     @cached_property
     def f_by_class(self) -> dict[str, float]:
@@ -202,7 +202,7 @@ class Evaluation:
         labels = [part.label for each in self.photos for part in each.photo.parts]
         present = [k for k, name in enumerate(self.class_names) if name in self.f_by_class]
         scores = self.headline() | {name: getattr(self.quality, name) for name in components}
-        scores["mask_ap"] = _mean([self.mask_ap[:, k - 1].mean() for k in present])
+        scores["mask_ap"] = _mean([float(self.mask_ap[:, k - 1].mean()) for k in present])
         scores["mask_ap50"] = _mean([self.mask_ap[0, k - 1] for k in present])
         matched = [each.outcome for each in self.photos]
         grasps = [each.grasps for each in self.photos if each.grasps]
@@ -230,7 +230,7 @@ class Evaluation:
         }
         return _plain(scores | details)
 
-    def _against(self, baseline: "Evaluation") -> dict[str, Any]:
+    def _against(self, baseline: Evaluation) -> dict[str, Any]:
         """The baseline's headline scores, and how far ours differ on the same photos."""
         own = self.headline()
         return {

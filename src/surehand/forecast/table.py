@@ -41,7 +41,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.loss)
 
-    def __getitem__(self, index: Ints | Bools) -> "Rows":
+    def __getitem__(self, index: Ints | Bools) -> Rows:
         arrays: dict[str, Any] = {
             name: value[index] for name, value in vars(self).items() if hasattr(value, "shape")
         }
@@ -50,7 +50,7 @@ class Rows:
     def matrix(self, names: Sequence[str]) -> Floats:
         return np.column_stack([self.features[name] for name in names])
 
-    def filtered(self) -> "Rows":
+    def filtered(self) -> Rows:
         """Without the bins whose loss stands out in most trials: the paper's z-score filter."""
         trial, place = _codes(self.trial), _codes(self.bin)
         centred = self.loss - _means(self.loss, trial)[trial]

@@ -43,16 +43,16 @@ class Pose:
         return rigid_transform(self.position, self.orientation)
 
     @property
-    def pregrasp(self) -> "Pose":
+    def pregrasp(self) -> Pose:
         """Where the fingertips wait, with the jaws open, before they move straight in."""
         return self._advanced(-self.approach_distance)
 
     @property
-    def fingertips(self) -> "Pose":
+    def fingertips(self) -> Pose:
         """Where the point between the fingertips is when the jaws close."""
         return self._advanced(self.insertion)
 
-    def transformed(self, base_from_camera: Any) -> "Pose":
+    def transformed(self, base_from_camera: Any) -> Pose:
         """The same pose in another frame, such as the robot's base.
 
         Args:
@@ -81,7 +81,7 @@ class Pose:
             "fingertips": self.fingertips.position,
         }
 
-    def _advanced(self, distance: float) -> "Pose":
+    def _advanced(self, distance: float) -> Pose:
         """Moved along z. Its own `pregrasp` and `fingertips` stay where they were."""
         return replace(
             self,

@@ -62,7 +62,7 @@ class Calibration:
         write_json(Path(path), FORMAT.header | asdict(self))
 
     @classmethod
-    def read(cls, path: str | os.PathLike[str]) -> "Calibration":
+    def read(cls, path: str | os.PathLike[str]) -> Calibration:
         """From a file that `write` or `surehand calibrate` made."""
         stored = FORMAT.read_file(Path(path))
         if isinstance(stored.get("graspable"), str):  # as people edit it

@@ -86,7 +86,7 @@ class ModelConfig:
         write_json(folder / CONFIG_FILE, FORMAT.header | asdict(self))
 
     @classmethod
-    def read(cls, folder: Path) -> "ModelConfig":
+    def read(cls, folder: Path) -> ModelConfig:
         stored = FORMAT.read(folder)
         match stored:  # format versions 2 and 3 did not weigh the first three features
             case {"guards": {"score_weights": [*weights]} as guards} if len(weights) == 6:

@@ -21,7 +21,7 @@ class Candidates(NamedTuple):
     distances: Floats  # (C, K) to each class's prototypes, in that class's median distances
 
     @classmethod
-    def joined(cls, several: Sequence["Candidates"]) -> "Candidates":
+    def joined(cls, several: Sequence[Candidates]) -> Candidates:
         return cls(*map(np.concatenate, zip(*several, strict=True)))
 
 
@@ -36,7 +36,7 @@ class Cues:
     unfamiliar: Floats
 
     @classmethod
-    def joined(cls, members: Sequence["Cues"]) -> "Cues":
+    def joined(cls, members: Sequence[Cues]) -> Cues:
         """An ensemble heeds a warning from any member."""
 
         def highest(name: str) -> Floats:
@@ -57,12 +57,12 @@ class Samples:
     image_size: tuple[int, int]
     cues: Cues | None = None
 
-    def first(self, count: int) -> "Samples":
+    def first(self, count: int) -> Samples:
         stacks = [stack[stack.passes < count] for stack in self.stacks]
         return replace(self, stacks=stacks, count=count)
 
     @classmethod
-    def joined(cls, members: Sequence["Samples"]) -> "Samples":
+    def joined(cls, members: Sequence[Samples]) -> Samples:
         """The samples of an ensemble's members, numbered on from each other."""
         if len(members) == 1:
             return members[0]

@@ -56,7 +56,7 @@ def _mark_missing_rest(
     if (chance := part.score * float(np.interp(lack, LACKING, (0, 1)))) and reach.all():
         centre = whole[:2] + reach / 2
         away = centre - box[:2] - sides / 2
-        x, y = centre + sides / 2 * away / max(abs(away).max(), 1)
+        x, y = centre + sides / 2 * away / abs(away).max(initial=1)
         per_pixel = unsettled.shape[1] / image_size[1], unsettled.shape[0] / image_size[0]
         rows, columns = np.ogrid[: unsettled.shape[0], : unsettled.shape[1]]
         squares = (columns + 0.5 - x * per_pixel[0]) ** 2 + (rows + 0.5 - y * per_pixel[1]) ** 2

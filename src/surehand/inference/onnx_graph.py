@@ -49,7 +49,7 @@ class OnnxGraph:
         self.cores = threads or cv2.getNumberOfCPUs()
         self._arguments = path, threads, providers
 
-    def shared(self, ways: int) -> "OnnxGraph":
+    def shared(self, ways: int) -> OnnxGraph:
         """A copy that so many threads may call at once, within this one's cores."""
         path, _, providers = self._arguments
         return OnnxGraph(path, max(self.cores // ways, 1), providers)

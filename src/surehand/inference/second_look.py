@@ -25,7 +25,7 @@ class Look(NamedTuple):
     def cost(self) -> float:
         return float(box_areas(self.window)) * self.zoom**2
 
-    def joined(self, other: "Look") -> "Look":
+    def joined(self, other: Look) -> Look:
         corners = (
             np.minimum(self.window, other.window)[:2],
             np.maximum(self.window, other.window)[2:],

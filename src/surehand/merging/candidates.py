@@ -41,7 +41,7 @@ class CandidatePart(MergedPart):
 
     def maps(self) -> PartMaps:
         maps, variance = super().maps(), self.variance
-        spread = float(variance.sum() / max(self.mean.sum(), 1))
+        spread = float(variance.sum()) / max(float(self.mean.sum()), 1)
         return with_halo(maps, self.mean, spread, self._image_size) if spread else maps
 
     def cell_votes(self) -> Floats:

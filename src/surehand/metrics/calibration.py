@@ -20,7 +20,7 @@ class Reliability:
 
     sums: Floats  # (3, BINS)
 
-    def __add__(self, other: "Reliability") -> "Reliability":
+    def __add__(self, other: Reliability) -> Reliability:
         return Reliability(self.sums + other.sums)
 
     def curve(self, least_pixels: int = MIN_PIXELS) -> Floats:

@@ -33,7 +33,7 @@ class MaskQuality:
     foreground_sum: float = 0.0
     background_sum: float = 0.0
 
-    def __add__(self, other: "MaskQuality") -> "MaskQuality":
+    def __add__(self, other: MaskQuality) -> MaskQuality:
         return MaskQuality(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
 
     @property

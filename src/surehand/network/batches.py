@@ -20,8 +20,8 @@ class Batch:
     targets: Sequence[Tensor] = ()  # those that a design can work out before its network runs
 
     @classmethod
-    def of(cls, scenes: Sequence[MaskedImage]) -> "Batch":
-        sizes = np.array([scene.pixels.shape[:2] for scene in scenes])
+    def of(cls, scenes: Sequence[MaskedImage]) -> Batch:
+        sizes = np.array([scene.pixels.shape[:2] for scene in scenes], int)
         canvas = sizes.max(0) + -sizes.max(0) % 32
         padded = [
             np.pad(scene.pixels, ((0, down), (0, right), (0, 0)), "edge")
@@ -30,7 +30,7 @@ class Batch:
         labels = [replace(scene, pixels=padded[0][..., :0]) for scene in scenes]
         return cls(torch.from_numpy(np.stack(padded)), labels)
 
-    def to(self, device: torch.device) -> "Batch":
+    def to(self, device: torch.device) -> Batch:
         return Batch(self.images.to(device), self.scenes, [t.to(device) for t in self.targets])
 
 

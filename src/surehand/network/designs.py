@@ -41,7 +41,7 @@ def _live_network(config: ModelConfig, pretrained: bool) -> LiveNetwork:
         return network
     expansions = network.trunk.expansions()
     whole = [each.reader.in_channels for each in expansions]
-    if len(widths) != len(whole) or not all(map(lambda w, most: 0 < w <= most, widths, whole)):
+    if len(widths) != len(whole) or min(widths) < 1 or np.greater(widths, whole).any():
         raise SurehandError(
             f"`inner_widths` in {CONFIG_FILE} does not fit {config.backbone}, whose blocks are "
             f"{whole} wide. Restore the file that `train` wrote."

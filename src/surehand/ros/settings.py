@@ -70,7 +70,7 @@ class Settings:
                 raise SurehandError(f"{name} applies to poses, so it needs a depth_topic.")
 
     @classmethod
-    def declared(cls, node: Any) -> "Settings":
+    def declared(cls, node: Any) -> Settings:
         """Declares the parameters and reads them once. The node has declared those it was given."""
         names = [field.name for field in fields(cls)]
         for name in node.get_parameters_by_prefix(""):
@@ -89,7 +89,7 @@ class Settings:
             given = node.declare_parameter(name, shown, ParameterDescriptor(**rules)).value
             try:
                 values[name] = _like(default, given)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 raise SurehandError(
                     f"The parameter {name} is {given!r}. Give one like {shown!r}."
                 ) from None

@@ -107,7 +107,7 @@ class Bag:
         """Deletes any files that were unpacked. The bag cannot be read after that."""
         self._storage.close()
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Frame]:
         """Every frame that can be decoded. At the end, warnings count whatever was lost."""
         stamped = any(seconds(message.header.stamp) for message, _ in self._opening)
         if not stamped or (self.motion and not self.motion.stamped):
@@ -198,7 +198,7 @@ class Bag:
         """Those that share most of their namespace with the image, and leave it the least."""
 
         def rank(topic: str) -> tuple[int, int]:
-            same = map(str.__eq__, topic.split("/"), self.image_topic.split("/"))
+            same = map(str.__eq__, topic.split("/"), self.image_topic.split("/"), strict=False)
             return sum(takewhile(bool, same)), -topic.count("/")
 
         return [topic for topic in topics if rank(topic) == max(map(rank, topics))]

@@ -36,7 +36,7 @@ def shared_levels(paths: Sequence[Path]) -> Levels:
     return levels
 
 
-def image_frames(paths: Sequence[Path], fps: float) -> Generator[Frame, None, None]:
+def image_frames(paths: Sequence[Path], fps: float) -> Generator[Frame]:
     """Each page of each file. Only an animation has times of its own."""
     levels, time = shared_levels(paths), 0.0
     for path in paths:

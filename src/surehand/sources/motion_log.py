@@ -33,7 +33,7 @@ class Reading(NamedTuple):
     pose: tuple[float, ...] = NO_POSE  # x, y, z, and a quaternion
 
     @classmethod
-    def of(cls, message: Any, arrival: float) -> "Reading":
+    def of(cls, message: Any, arrival: float) -> Reading:
         """From a message with a twist, a pose or both."""
         stamp = seconds(message.header.stamp) if hasattr(message, "header") else 0.0
         twist = pose = message

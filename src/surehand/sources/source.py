@@ -28,14 +28,14 @@ class Source:
         count: About how many there are: 0 if a recording does not say, and None if it is live.
     """
 
-    frames: Generator[Frame | None, None, None]
+    frames: Generator[Frame | None]
     count: int | None
     _release: Callable[[], None] = lambda: None
 
     def __iter__(self) -> Iterator[Frame | None]:
         return self.frames
 
-    def __enter__(self) -> "Source":
+    def __enter__(self) -> Source:
         return self
 
     def __exit__(self, *_: object) -> None:

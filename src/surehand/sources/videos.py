@@ -8,7 +8,6 @@ import time
 from array import array
 from collections.abc import Generator
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import cv2
 import numpy as np
@@ -21,7 +20,6 @@ from surehand.utils.images import read_image
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 PATIENCE = 0.5  # seconds that a live source waits before it reports that nothing came
 VIDEO_SUFFIXES = {
@@ -37,7 +35,7 @@ GARBLES_INTERLACED = ("4.13.", "4.14.", "5.0.")
 EIGHT_BIT_PLANES = {cv2.VideoWriter.fourcc(*name) for name in ("I420", "Y42B", "Y41B", "444P")}
 
 
-class Newest(Generic[T]):
+class Newest[T]:
     """Hands items from one thread to another. A new one replaces one that was not yet taken."""
 
     def __init__(self) -> None:
@@ -112,7 +110,7 @@ class Video:
                 f"{cv2.__version__}. Install opencv-python-headless 5.1 or later, or 4.12."
             )
 
-    def frames(self, interval: float = 0.0) -> Generator[Frame, None, None]:
+    def frames(self, interval: float = 0.0) -> Generator[Frame]:
         """Every frame, or the first of each `interval` seconds. Damage is reported at the end."""
         lost, last, failed = 0, -1 / self.fps, self._failed_first
         spacing, times = Interval(interval), array("d")
@@ -216,7 +214,7 @@ class Camera:
         if not self._capture.isOpened():
             raise SurehandError(f"Camera {name} does not open. Check that it is there, and free.")
 
-    def frames(self) -> Generator[Frame | None, None, None]:
+    def frames(self) -> Generator[Frame | None]:
         """Frames are timed by `time.monotonic`. None says that none came for PATIENCE seconds."""
         newest: Newest[Frame] = Newest()
         stop = threading.Event()

@@ -4,15 +4,12 @@ import copy
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from typing import TypeVar
 
 from surehand.errors import SurehandError
 from surehand.inference.live_engine import LiveEngine
 from surehand.inference.onnx_graph import OnnxGraph
 from surehand.inference.segmenter import Segmenter
 from surehand.sources.frames import Frame
-
-T = TypeVar("T")
 
 FRAMES_AHEAD = 2
 
@@ -37,7 +34,7 @@ def side_by_side(model: Segmenter) -> tuple[Segmenter, int]:
     return shared, ways
 
 
-def started_ahead(
+def started_ahead[T](
     frames: Iterable[Frame | None], start: Callable[[Frame], Future[T]]
 ) -> Iterator[tuple[Frame | None, Future[T] | None]]:
     """Each frame in order, with the work that `start` began on it.

@@ -41,7 +41,7 @@ class Recorder(ExitStack):
         self.out, self.count, self._source, self._overwrite = out, 0, source, overwrite
         self._has_video, self._uncertain = video, _MostUncertain(keep)
 
-    def __enter__(self) -> "Recorder":
+    def __enter__(self) -> Recorder:
         with ExitStack() as unless_refused:
             unless_refused.enter_context(sole_writer(self.out))
             self._outputs = {LOG_FILE: FRAME_LOG, TIMELINE_FILE: PICTURE}

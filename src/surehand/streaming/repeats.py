@@ -45,7 +45,8 @@ class RepeatCounter:
         self._frames += 1
         if before is not None and detailed.any():
             change = cv2.absdiff(flat, before.reshape(flat.shape))
-            self._note(cv2.reduce(change, 1, cv2.REDUCE_AVG, dtype=cv2.CV_32F)[detailed, 0])
+            means = cv2.reduce(change, 1, cv2.REDUCE_AVG, dtype=cv2.CV_32F)
+            self._note(np.asarray(means[detailed, 0], np.float32))
 
         if repeated.sum() < max(REPEATED_SHARE * detailed.sum(), 1):
             self._repeats, self._travel = 0, 0.0

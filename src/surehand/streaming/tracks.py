@@ -39,7 +39,7 @@ class TrackState:
     count: float
 
     @classmethod
-    def of(cls, part: MergedPart, quality: float) -> "TrackState":
+    def of(cls, part: MergedPart, quality: float) -> TrackState:
         """A part counts for less in a poor frame, and when its mask or its class is unsure."""
         return cls(
             np.array([part.mean, part.variance, part.cell_votes()]),
@@ -59,7 +59,7 @@ class TrackState:
         (a, b, _), (c, d, _), _ = self.placing.tolist()
         return int(np.count_nonzero(self.layers[0] > 0.5)) * abs(a * d - b * c)
 
-    def moved(self, motion: Floats, fading: float) -> "TrackState":
+    def moved(self, motion: Floats, fading: float) -> TrackState:
         """After the view has moved."""
         if motion is STILL:
             return replace(self, count=self.count * fading)
@@ -80,12 +80,12 @@ class TrackState:
         mask = self.on(view.growing, view.pixels.shape) > 0.5
         return cv2.dilate(mask.view(np.uint8), np.ones((5, 5), np.uint8)) > 0
 
-    def iou(self, other: "TrackState") -> float:
+    def iou(self, other: TrackState) -> float:
         both = (other.on(self.placing, self.layers.shape[1:]) > 0.5) & (self.layers[0] > 0.5)
         shared = int(np.count_nonzero(both)) * float(self.placing[0, 0] * self.placing[1, 1])
         return shared / max(self.area + other.area - shared, 1e-6)
 
-    def update(self, prior: "TrackState", trust: float) -> "TrackState":
+    def update(self, prior: TrackState, trust: float) -> TrackState:
         """The posterior. `trust`, in 0..1, scales the prior's count.
 
         Epistemic variance is that of all samples pooled. It keeps what each frame has by itself,

@@ -71,13 +71,13 @@ class Intrinsics:
             )
 
     @classmethod
-    def of(cls, given: "IntrinsicsLike") -> "Intrinsics":
+    def of(cls, given: IntrinsicsLike) -> Intrinsics:
         """From (fx, fy, cx, cy), a 3x3 camera matrix, or `Intrinsics`."""
         if isinstance(given, Intrinsics):
             return given
         try:
             values = np.asarray(given, float).ravel()
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             values = np.zeros(0)
         if len(values) == 9 and not values[[3, 6, 7]].any():
             values = values[[0, 4, 2, 5]]
@@ -88,7 +88,7 @@ class Intrinsics:
         return cls(*values.tolist())
 
     @classmethod
-    def from_camera_info(cls, info: Any, image_size: Sequence[int], topic: str) -> "Intrinsics":
+    def from_camera_info(cls, info: Any, image_size: Sequence[int], topic: str) -> Intrinsics:
         """From a `sensor_msgs/CameraInfo` of ROS 1 or 2, with its binning and region of interest.
 
         Args:

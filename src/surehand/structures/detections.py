@@ -51,7 +51,7 @@ class DetectionBatch:
     def __len__(self) -> int:
         return len(self.passes)
 
-    def __getitem__(self, index: Ints | Bools) -> "DetectionBatch":
+    def __getitem__(self, index: Ints | Bools) -> DetectionBatch:
         rows = np.arange(len(self))[index]
         if len(rows) == len(self) and rows.tolist() == list(range(len(self))):
             return self  # copying the masks would take longer than merging them
@@ -67,7 +67,7 @@ class DetectionBatch:
         return self.masks.min(0), self.masks.max(0)
 
     @classmethod
-    def joined(cls, stacks: Sequence["DetectionBatch"]) -> "DetectionBatch":
+    def joined(cls, stacks: Sequence[DetectionBatch]) -> DetectionBatch:
         columns = zip(*(stack._columns for stack in stacks), strict=True)
         return stacks[0] if len(stacks) == 1 else cls(*map(np.concatenate, columns))
 

@@ -78,7 +78,7 @@ class Observations:
     held: Bools
     person: Floats | None = None
     unsettled: Floats | None = None
-    origin: "tuple[Observations, Ints] | None" = None
+    origin: tuple[Observations, Ints] | None = None
 
     @classmethod
     def of(
@@ -89,7 +89,7 @@ class Observations:
         parts: Sequence[PartRecord],
         person: Floats | None = None,
         unsettled: Floats | None = None,
-    ) -> "Observations":
+    ) -> Observations:
         """Gathers the parts' fields into arrays."""
 
         def column(name: str, dtype: type = np.float32) -> Any:
@@ -115,7 +115,7 @@ class Observations:
     def __len__(self) -> int:
         return len(self.maps)
 
-    def __getitem__(self, index: int | slice | Sequence[int] | Ints | Bools) -> "Observations":
+    def __getitem__(self, index: int | slice | Sequence[int] | Ints | Bools) -> Observations:
         if isinstance(index, bool | np.bool_ | str):
             raise SurehandError(
                 "Select parts with an index, a slice or one truth value for each part, "
@@ -132,11 +132,11 @@ class Observations:
             **{name: getattr(self, name)[chosen] for name in arrays},
         )
 
-    def __iter__(self) -> Iterator["Observations"]:
+    def __iter__(self) -> Iterator[Observations]:
         return (self[i] for i in range(len(self)))
 
     def __repr__(self) -> str:
-        parts = ", ".join(map("{} {:.2f}".format, self.names, self.scores))
+        parts = ", ".join(map("{} {:.2f}".format, self.names, self.scores, strict=True))
         return f"<Observations from {self.samples} samples: {parts or 'no parts'}>"
 
     @property

@@ -31,7 +31,7 @@ class RoiMask:
     def area(self) -> int:
         return int(np.count_nonzero(self.mask))
 
-    def shared_pixels(self, other: "RoiMask") -> int:
+    def shared_pixels(self, other: RoiMask) -> int:
         """How many pixels are in both masks."""
         height, width = (
             min(mine.stop, its.stop) - max(mine.start, its.start)
@@ -58,7 +58,7 @@ class PartMaps(RoiMask):
     @classmethod
     def of(
         cls, left: int, top: int, probability: Floats, epistemic: Floats, votes: Floats
-    ) -> "PartMaps":
+    ) -> PartMaps:
         """Deriving the aleatoric variance keeps the sum at p(1 - p), whatever was interpolated.
 
         `probability` and `epistemic` are taken over, and held to their bounds.

@@ -37,7 +37,7 @@ def sort_drafts(folder: Path) -> tuple[list[Path], list[Path]]:
     return corrected, waiting
 
 
-def most_useful(lessons: Sequence["Lesson"], known: Sequence[Floats], count: int) -> list["Lesson"]:
+def most_useful(lessons: Sequence[Lesson], known: Sequence[Floats], count: int) -> list[Lesson]:
     """The most doubtful lessons that look unlike each other, and unlike the `known` appearances."""
     if not lessons:
         return []

@@ -100,7 +100,7 @@ class Prompt:
     inside: Floats = field(default_factory=lambda: np.empty((0, 2)))
     outside: Floats = field(default_factory=lambda: np.empty((0, 2)))
 
-    def moved(self, scale: Floats, shift: Floats) -> "Prompt":
+    def moved(self, scale: Floats, shift: Floats) -> Prompt:
         """The prompt after scaling and then shifting its image; both are (x, y)."""
         corners = self.box.reshape(2, 2) * scale + shift
         return Prompt(corners.ravel(), self.inside * scale + shift, self.outside * scale + shift)

@@ -24,7 +24,7 @@ class Patches:
     shares: Floats
 
     @classmethod
-    def labelled(cls, features: Floats, label_map: Ints, classes: int) -> "Patches":
+    def labelled(cls, features: Floats, label_map: Ints, classes: int) -> Patches:
         """The patches of (h, w, C) features under an (H, W) map, in which 0 is the background."""
         grid = features.shape[1], features.shape[0]
         shares = np.zeros((grid[0] * grid[1], classes), np.float32)
@@ -38,7 +38,7 @@ class Patches:
         return cls(features.reshape(len(shares), -1)[keep], shares[keep] / known[keep, None])
 
     @classmethod
-    def joined(cls, many: Iterable["Patches"]) -> "Patches":
+    def joined(cls, many: Iterable[Patches]) -> Patches:
         features, shares = zip(*((each.features, each.shares) for each in many), strict=True)
         return cls(np.concatenate(features), np.concatenate(shares))
 

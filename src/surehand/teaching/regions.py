@@ -22,7 +22,7 @@ def without_specks(mask: Bools, share: float = 0.05) -> Bools:
 
     def large(pixels: Bools) -> Bools:
         _, labels, stats, _ = cv2.connectedComponentsWithStats(pixels.astype(np.uint8))
-        return pixels & (stats[:, cv2.CC_STAT_AREA] >= least)[labels]
+        return pixels & (stats[:, cv2.CC_STAT_AREA] >= least)[np.asarray(labels, np.int32)]
 
     return ~large(~large(mask))
 
@@ -33,7 +33,7 @@ def grown(mask: Bools, pixels: float) -> Bools:
 
 
 def mask_iou(first: Bools, second: Bools) -> float:
-    return float((first & second).sum() / max((first | second).sum(), 1))
+    return int((first & second).sum()) / max(int((first | second).sum()), 1)
 
 
 def deep_points(mask: Bools, count: int) -> Floats:

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -21,7 +20,6 @@ from surehand.utils.images import read_image, resized
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 SIDE = 800  # pixels: enough to correct a draft on, and more than the model sees
 MAX_PHOTOS = 1000  # and as many frames
@@ -54,7 +52,7 @@ class Views:
         return is_new
 
 
-def progress_bar(items: Sequence[T], title: str) -> Iterable[T]:
+def progress_bar[T](items: Sequence[T], title: str) -> Iterable[T]:
     """Shows the time left: often on a terminal, and twice a minute in a log."""
     return tqdm(items, title, unit="file", delay=2, mininterval=0.5 if sys.stderr.isatty() else 30)
 

@@ -4,18 +4,16 @@ import functools
 import inspect
 import os
 import reprlib
-import types
+from annotationlib import Format
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Real
 from pathlib import Path, PurePath
-from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
+from typing import Any, Literal, Union, cast, get_args, get_origin
 
 from surehand.errors import SurehandError
 
-Checked = TypeVar("Checked", bound=Callable[..., Any])
 
-
-def checks_arguments(target: Checked) -> Checked:
+def checks_arguments[Checked: Callable[..., Any]](target: Checked) -> Checked:
     """Makes a function or a dataclass raise `SurehandError` for an argument that cannot be right.
 
     It goes by the annotations, and is lenient: any number serves as an `int` or a `float`, any
@@ -26,7 +24,7 @@ def checks_arguments(target: Checked) -> Checked:
         cls: Any = target
         cls.__init__ = checks_arguments(cls.__init__)
         return cast(Checked, cls)
-    parameters = inspect.signature(target).parameters.values()
+    parameters = inspect.signature(target, annotation_format=Format.FORWARDREF).parameters.values()
     hints = {each.name: _options(each.annotation) for each in parameters}
     positional = [each.name for each in parameters if each.kind < each.VAR_POSITIONAL]
 
@@ -41,13 +39,14 @@ def checks_arguments(target: Checked) -> Checked:
     @functools.wraps(target)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         named = {name: checked(name, value) for name, value in kwargs.items()}
-        return target(*map(checked, positional, args), *args[len(positional) :], **named)
+        leading = map(checked, positional, args, strict=False)
+        return target(*leading, *args[len(positional) :], **named)
 
     return cast(Checked, wrapper)
 
 
 def _options(hint: Any) -> tuple[Any, ...]:
-    return get_args(hint) if get_origin(hint) in (Union, types.UnionType) else (hint,)
+    return get_args(hint) if get_origin(hint) is Union else (hint,)
 
 
 def _fits(value: Any, hint: Any) -> bool:

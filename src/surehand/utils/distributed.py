@@ -1,9 +1,6 @@
 """This process's place among those that torchrun started. Alone, it is rank 0 of 1."""
 
 import os
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 def rank() -> int:
@@ -20,7 +17,7 @@ def world_size() -> int:
     return int(os.environ.get("WORLD_SIZE", 1)) if "TORCHELASTIC_RUN_ID" in os.environ else 1
 
 
-def gathered(value: T, *classes: type) -> list[T]:
+def gathered[T](value: T, *classes: type) -> list[T]:
     """Every process's value, by rank. Waits for them all. Name any `classes` that it holds."""
     if world_size() == 1:
         return [value]

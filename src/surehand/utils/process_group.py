@@ -4,15 +4,13 @@ import atexit
 import io
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, distributed
 
 from surehand.utils.distributed import local_rank
-
-T = TypeVar("T")
 
 
 def own_device() -> torch.device:
@@ -34,7 +32,7 @@ def join() -> None:
         atexit.register(distributed.destroy_process_group)
 
 
-def gather(value: T, classes: Sequence[type]) -> list[T]:
+def gather[T](value: T, classes: Sequence[type]) -> list[T]:
     """Unlike torch's `all_gather_object`, this unpickles only plain data, arrays and `classes`."""
     join()
     device, file = own_device(), io.BytesIO()

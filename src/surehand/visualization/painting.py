@@ -78,7 +78,7 @@ def font(size: int) -> ImageFont.FreeTypeFont:
 def tinted(rgb: Pixels, masks: Sequence[Bools], names: Sequence[str]) -> Image.Image:
     """A copy of the image with outlined masks (H, W). Small ones are painted last, so they show."""
     canvas = rgb.copy()
-    for part in np.argsort([-np.count_nonzero(mask) for mask in masks], kind="stable"):
+    for part in sorted(range(len(masks)), key=lambda i: -int(np.count_nonzero(masks[i]))):
         mask, colour = masks[part].view(np.uint8), class_colour(names[part])
         x, y, width, height = cv2.boundingRect(mask)
         if not width:

@@ -55,7 +55,7 @@ def draw(image: ImageSource, seen: Observations, grasps: Sequence[Grasp] = ()) -
     scale = PANEL / max(seen.image_size)
     photo = resized(rgb, scale)
     seen = at_size_of(photo, seen)
-    tags = list(map("{} {:.2f}".format, seen.names, seen.scores))
+    tags = list(map("{} {:.2f}".format, seen.names, seen.scores, strict=True))
     height, width = photo.shape[:2]
     column = max(width, NARROWEST)
     page = Image.new("RGB", (3 * column + 4 * GAP, HEADER + height + FOOTER), "white")

@@ -195,7 +195,7 @@ def colour_cast(rgb: Pixels, strength: float, rng: Generator) -> Pixels:
 def wrong_levels(rgb: Pixels, strength: float, rng: Generator) -> Pixels:
     """Levels or colour spaces are misread: bent, inverted or shown as YUV."""
     if strength > 0.5 and rng.random() < 0.3:
-        as_yuv = cv2.cvtColor(rgb, rng.choice([cv2.COLOR_RGB2YUV, cv2.COLOR_YUV2RGB]))
+        as_yuv = cv2.cvtColor(rgb, int(rng.choice([cv2.COLOR_RGB2YUV, cv2.COLOR_YUV2RGB])))
         return np.asarray(as_yuv if rng.random() < 0.5 else 255 - rgb, np.uint8)
     knots = np.linspace(0, 255, rng.integers(3, 9))
     curves = [

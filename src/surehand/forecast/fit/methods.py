@@ -93,7 +93,7 @@ def learn_speed_effect(rows: Rows, forecasts: Floats, seed: int) -> BlurScaling 
         for taken, proposed in permutations(view, 2)
     ]
     taken, proposed, matters = rng.permutation(pairs)[:MAX_PAIRS].T
-    frames, highest = rows[taken].features, max(rows.loss.max(), 0)
+    frames, highest = rows[taken].features, float(rows.loss.max(initial=0))
     weights = np.sqrt(np.where(matters, 1, MILD_WEIGHT))
 
     def errors(logs: Floats) -> Floats:

@@ -80,7 +80,7 @@ def _fit(rows: Rows, seed: int) -> Fit:
     forecaster = Forecaster(
         tuple(predictors),
         None if best in BASELINES else learn_speed_effect(rows, results[best].forecasts, seed),
-        {name: (values.min(), values.max()) for name, values in training.features.items()},
+        {name: (float(v.min()), float(v.max())) for name, v in training.features.items()},
         rows.detector,
         summary | {"surehand": version("surehand"), "seed": seed},
         learn_neighbours(rows, seed),

@@ -4,7 +4,7 @@ Every layer with a spatial extent comes before the first dropout site. A sample 
 small dense layers for the class, and one weighted sum of 16 basis maps for the mask.
 """
 
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import timm
 import torch
@@ -15,8 +15,6 @@ from surehand.errors import SurehandError
 from surehand.inference.noise import SITE_WIDTHS
 from surehand.network.live.crops import crop, mask_windows
 from surehand.network.live.widths import Expansion, expansions
-
-Layer = TypeVar("Layer", nn.Conv2d, nn.Linear)
 
 DEEP_STRIDE, COARSE_STRIDE, FINE_STRIDE = 16, 8, 2  # input pixels per cell of the trunk's maps
 DEEP_WIDTH, COARSE_WIDTH, FINE_WIDTH = 128, 48, 8  # channels
@@ -84,7 +82,7 @@ class Bottleneck(nn.Module):
         return features + self.body(features)
 
 
-def zeroed(layer: Layer, bias: float | list[float] = 0.0) -> Layer:
+def zeroed[Layer: (nn.Conv2d, nn.Linear)](layer: Layer, bias: float | list[float] = 0.0) -> Layer:
     nn.init.zeros_(layer.weight)
     layer.bias = nn.Parameter(torch.zeros(len(layer.weight)) + torch.tensor(bias))
     return layer

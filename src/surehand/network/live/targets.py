@@ -56,10 +56,10 @@ def live_batch(config: ModelConfig, scenes: Sequence[MaskedImage]) -> Batch:
 
 def _cells(cover: Pixels) -> Floats:
     size = cover.shape[1] // COARSE_STRIDE, cover.shape[0] // COARSE_STRIDE
-    return cv2.resize(cover, size, interpolation=cv2.INTER_AREA) / np.float32(255)
+    return cv2.resize(cover, size, interpolation=cv2.INTER_AREA).astype(np.float32) / 255
 
 
-def _scene_targets(scene: MaskedImage, classes: int) -> tuple[Floats, ...]:
+def _scene_targets(scene: MaskedImage, classes: int) -> tuple[np.ndarray, ...]:
     parts = scene.parts
     person, ignored = (
         scene.cover([e for e in scene.instances if e.label == k]) for k in (PERSON, IGNORED)

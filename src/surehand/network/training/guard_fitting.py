@@ -108,7 +108,7 @@ def _fit_prototypes(network: LiveNetwork, scenes: Iterable[MaskedImage], keep: b
         own_parts, own_cells, _ = _pass(network, scene)
         parts.append(own_parts)
         labels += [part.label for part in scene.parts]
-        cells.append(own_cells[rng.integers(len(own_cells), size=CELLS_PER_SCENE)])
+        cells.append(own_cells[rng.integers(len(own_cells), size=CELLS_PER_SCENE).tolist()])
     embeddings, heads = torch.cat(parts), network.heads
     everything = torch.cat([*cells, embeddings])
     refit(network.trunk.prototypes[0], everything, keep)
