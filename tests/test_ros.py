@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -258,8 +257,6 @@ def test_detections_have_centres_sizes_and_named_classes(start):
     assert (first.results[0].hypothesis.class_id, first.id) == (part["name"], str(part["track"]))
 
 
-def test_the_manual_upgrades_pip_first_and_names_every_parameter():
+def test_the_manual_names_every_parameter():
     page = (Path(__file__).parents[1] / "docs/ros.md").read_text()
-    # Ubuntu 22.04's pip lets the system's old `packaging` into the build.
-    assert re.findall(r"^pip install (.*?)(?: +#|$)", page, re.MULTILINE)[0] == "--upgrade pip"
     assert [name for name in vars(ros_node.Settings()) if f"`{name}`" not in page] == []

@@ -77,6 +77,8 @@ def scene_size(input_size: int, number: int) -> tuple[int, int]:
 
 
 def stream(source: SceneSource, numbers: Iterator[int], workers: int) -> Iterator[Scenes]:
+    # Else each worker of each run would spend seconds on importing torch.
+    multiprocessing.set_forkserver_preload(["__main__", __name__])
     loader = DataLoader(
         source,
         batch_size=None,
