@@ -38,5 +38,5 @@ from surehand.teaching.rehearsal import save_rehearsal
 save_rehearsal([read_dataset(sys.argv[1])], Path(sys.argv[2]), count=110)
 PYTHON
 surehand calibrate "$data/tools/calibration" "$work/plain" --model $bundled/household
-python recipes/bundled_forecaster.py "$data/tools/train:90" "$data/tools/calibration:60" \
-    "$work/plain:110" "$work/renders:30" "$data/objects:100"
+python recipes/bundled_forecaster.py "$data/tools/train:120" "$data/tools/calibration:60" \
+    "$work/plain:110" "$work/renders:60" "$data/objects:200"

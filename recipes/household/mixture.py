@@ -10,7 +10,7 @@ from surehand.datasets.photos import Dataset, LabelledImage
 
 LABELS = {name: label for label, name in enumerate(CLASSES, 1)} | {"person": PERSON}
 # The share of the scenes that each source gives.
-SHARES = {"renders": 0.38, "tools": 0.44, "objects": 0.13, "people": 0.05}
+SHARES = {"renders": 0.45, "tools": 0.36, "objects": 0.14, "people": 0.05}
 SCENES_PER_EPOCH = 8000
 HELD_OUT = {"renders": 0.03, "tools": 0.1, "objects": 0.08, "people": 0.08}
 

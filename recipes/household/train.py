@@ -16,7 +16,6 @@ if __name__ == "__main__":
     parser.add_argument("--minutes", type=float, required=True)
     parser.add_argument("--learning-rate", type=float, default=3e-3)
     parser.add_argument("--input-size", type=int, default=384)
-    parser.add_argument("--batch-size", type=int, default=8)
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     logging.basicConfig(format="%(message)s")
@@ -27,7 +26,7 @@ if __name__ == "__main__":
         minutes=given.minutes,
         learning_rate=given.learning_rate,
         input_size=given.input_size,
-        batch_size=given.batch_size,
+        batch_size=8,
         seed=given.seed,
         backgrounds=backgrounds(given.data, given.work),
         arms=given.work / "arms",

@@ -14,7 +14,7 @@ def mask_windows(boxes: Tensor) -> Tensor:
 
 def crop(maps: Tensor, owners: Tensor, windows: Tensor, size: int, stride: int) -> Tensor:
     """Windows (N, 4) of maps (B, C, h, w) as (N, C, size, size); `owners` (N,) index into B."""
-    if maps.is_cpu and maps.requires_grad and torch.is_grad_enabled():
+    if maps.requires_grad and torch.is_grad_enabled():
         return _as_products(maps, owners, windows / stride, size)
     regions = torch.cat([owners[:, None].to(windows.dtype), windows], 1)
     return roi_align(maps, regions, (size, size), 1 / stride, 1, aligned=True)

@@ -17,7 +17,6 @@ from surehand.network.live.targets import CellTargets, candidates, window_masks
 MAX_MASKS = 4  # per image, on average over a batch
 SAMPLES = 6  # per candidate
 NEGATIVE_AREA = 1200  # cells that an empty mask's loss is divided by, in place of a part's area
-OWN_SHARE = 0.3  # of the class loss, on each sample by itself
 TEMPERATURE = 0.08  # of the soft minimum over the samples' losses
 
 
@@ -80,6 +79,7 @@ def _dense_losses(
     part_weights = torch.where(owned, 1 + 12 * targets.shares, empty * complete)
     person_weights = targets.person_known + 3 * targets.person
     pixel_logs = _log_probs(network.pixel_classes(maps.fine), unlabelled)
+    pixel_loss = functional.nll_loss(pixel_logs, targets.pixel_labels.long(), ignore_index=-1)
     cross_entropy = functional.binary_cross_entropy_with_logits
     return {
         "score": 3 * score_loss / parts,
@@ -88,8 +88,7 @@ def _dense_losses(
         "deep": 1.5 * (nll[cells] * shares).sum() / parts + 4 * (nll * empty).mean(),
         "any part": 2 * cross_entropy(dense.any_part, owned.float(), part_weights),
         "person": 2.5 * cross_entropy(dense.person, targets.person, person_weights),
-        "pixel": 1.5
-        * functional.nll_loss(pixel_logs, targets.pixel_labels.long(), ignore_index=-1),
+        "pixel": 1.5 * pixel_loss,
     }
 
 
@@ -111,11 +110,11 @@ def _head_losses(
     noise = torch.from_numpy(kept).to(device) / (1 - network.dropout_rate)
 
     features = network.heads.encode(maps._replace(cell_boxes=maps.cell_boxes[:, :4]), owners, boxes)
-    # The losses mostly judge the mean of the samples, which is what users get. Judging only each
-    # sample would teach the network to ignore its dropout, and leave no epistemic variance.
+    # The losses judge the mean of the samples, which is what users get. Judging each sample by
+    # itself would teach the network to ignore its dropout, and leave no epistemic variance.
     logits = network.heads.class_logits(features.summary, noise).transpose(1, 2)
     logs = _log_probs(logits, targets.unlabelled[owners, :-1])
-    class_logs = (logs.logsumexp(2) - math.log(SAMPLES)).lerp(logs.mean(2), OWN_SHARE)
+    class_logs = logs.logsumexp(2) - math.log(SAMPLES)
 
     # Negatives learn empty masks, so that the samples disagree on what only looks like a part.
     some = rng.permutation(np.flatnonzero(chosen.labels))[: MAX_MASKS * images].tolist()

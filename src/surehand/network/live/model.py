@@ -276,11 +276,9 @@ class LiveNetwork(nn.Module):
     def encoder(self) -> nn.Module:
         return self.trunk.backbone
 
-    def fixed_layers(self, device: torch.device) -> list[nn.Module]:
-        """What a CPU leaves as it is in a trained backbone: the layers down to stride 4, and the
-        depthwise kernels. Their gradients would take half of each step."""
-        if device.type != "cpu":
-            return []
+    def early_layers(self) -> list[nn.Module]:
+        """What stays fixed in a trained backbone: the layers down to stride 4, and the depthwise
+        kernels. On a CPU, their gradients would take half of each step."""
         last = self.trunk.backbone.feature_info.module_name(1)
         names, modules = zip(*self.encoder.named_modules(), strict=True)
         end = max(i for i, name in enumerate(names) if f"{name}.".startswith(f"{last}."))

@@ -107,7 +107,7 @@ class RcnnNetwork(MaskRCNN):  # type: ignore[misc]
     def encoder(self) -> nn.Module:
         return self.backbone.body
 
-    def fixed_layers(self, device: torch.device) -> list[nn.Module]:
+    def early_layers(self) -> list[nn.Module]:
         """What torchvision keeps fixed: the stem, the first stage, and all batch norm."""
         body = self.backbone.body
         norms = [each for each in body.modules() if isinstance(each, nn.BatchNorm2d)]

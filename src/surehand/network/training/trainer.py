@@ -47,11 +47,9 @@ class Trainer:
         pretrained = plan.start != "random"
         if pretrained:
             network.encoder.eval()  # batches are too small and mixed for batch statistics
-            fixed = [network.encoder] if plan.anchored else network.fixed_layers(self.device)
-            for layer in fixed:
+            for layer in [network.encoder] if plan.anchored else network.early_layers():
                 layer.requires_grad_(False)
-            if self.device.type == "cpu":  # a GPU would lose more in starting small kernels
-                fold_batch_norm(network.encoder)
+            fold_batch_norm(network.encoder)
         self.anchor = Anchor(network) if plan.anchored else None
         self.objective: nn.Module = _Objective(network, plan.config.design.name)
         if world_size() > 1:
