@@ -29,7 +29,7 @@ HIGH_NOVELTY = 0.8
 LOOK_ALIKES = ("haze", "overexposure", "darkness", "motion_blur", "defocus")
 BLANK_CONTRAST = 30  # a view with less, and with no edges, is one colour under uneven light
 DARKEST, BRIGHTEST = 12, 253  # mean levels; no lit surface is beyond them
-MAX_CLIPPED = 0.94  # share of white pixels; even a product photo on white has fewer
+MAX_CLIPPED = 0.97  # share of white pixels; product photos on white reach 0.95
 
 
 class Verdict(NamedTuple):
