@@ -7,7 +7,7 @@ a kernel density estimate, and their own disagreement says how much weight the k
 import cv2
 import numpy as np
 
-from surehand.structures.part_maps import PartMaps
+from surehand.structures.part_maps import PartMaps, RoiMask
 from surehand.utils.arrays import Floats
 
 CELLS, MARGIN, SIGMA = 16, 4, 2.0  # a coarse grid across the window; the others are in its cells
@@ -29,12 +29,13 @@ def with_halo(maps: PartMaps, mean: Floats, spread: float, image_size: tuple[int
     halo = np.asarray(cv2.resize(coarse, (width + 2 * across, height + 2 * down)), np.float32)
 
     left, top = maps.left - across, maps.top - down
-    halo = halo[max(-top, 0) : image_size[0] - top, max(-left, 0) : image_size[1] - left]
+    probability = halo[max(-top, 0) : image_size[0] - top, max(-left, 0) : image_size[1] - left]
     left, top = max(left, 0), max(top, 0)
-    inner = np.s_[maps.top - top :, maps.left - left :]
-    probability, epistemic, votes = halo.copy(), halo, np.zeros_like(halo)
-    own = [each[inner][:height, :width] for each in (probability, epistemic, votes)]
-    np.maximum(own[0], maps.probability, out=own[0])
-    np.add(own[0] - maps.probability, maps.epistemic, out=own[1])
-    own[2][:] = maps.votes
-    return PartMaps.of(left, top, probability, epistemic, votes)
+    own = RoiMask(maps.left - left, maps.top - top, maps.probability).region
+    np.maximum(probability[own], maps.probability, out=probability[own])
+    aleatoric, votes = (np.zeros(probability.shape, np.float32) for _ in range(2))
+    aleatoric[own], votes[own] = maps.aleatoric, maps.votes
+    epistemic = 1 - probability
+    epistemic *= probability
+    np.maximum(epistemic[own] - maps.aleatoric, 0, out=epistemic[own])
+    return PartMaps(left, top, probability, aleatoric, epistemic, votes)
