@@ -37,7 +37,7 @@ def test_what_is_bundled_leaves_the_wheel_under_20_megabytes():
 def test_the_bundled_model_keeps_its_quality_on_real_photos(model, shared):
     scores = surehand.evaluate(model, shared / "data/tools/test", baseline=False).headline()
     assert scores["weighted_f"] >= 0.865
-    assert scores["pmq"] >= 0.705
+    assert scores["pmq"] >= 0.72
     household = surehand.evaluate(model, shared / "data/household/val", baseline=False)
     assert household.weighted_f >= 0.81
 

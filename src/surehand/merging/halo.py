@@ -10,7 +10,7 @@ import numpy as np
 from surehand.structures.part_maps import PartMaps, RoiMask
 from surehand.utils.arrays import Floats
 
-CELLS, MARGIN, SIGMA = 16, 4, 2.0  # a coarse grid across the window; the others are in its cells
+CELLS, MARGIN, SIGMA = 16, 3, 2.0  # a coarse grid across the window; the others are in its cells
 MAX_WEIGHT = 0.1  # far below any threshold, so masks and grasps are the same without the halo
 
 
