@@ -14,7 +14,7 @@ test: $(FULL)/.installed
 	$(FULL)/bin/ruff format --check .
 	$(FULL)/bin/lint-imports
 	$(FULL)/bin/mypy
-	$(FULL)/bin/pytest
+	OMP_NUM_THREADS=1 $(FULL)/bin/pytest --numprocesses 2 --dist loadfile
 
 docs: $(FULL)/.installed
 	$(FULL)/bin/mkdocs build --strict
