@@ -1,4 +1,4 @@
-"""Fits the bundled forecaster for the bundled model, in about a second a photo.
+"""Fits the bundled forecaster for the bundled model, in about a second for each photo.
 
     python recipes/bundled_forecaster.py DATA/tools/train:150 RENDERS:130 DATA/objects:100
 

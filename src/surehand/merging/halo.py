@@ -37,5 +37,6 @@ def with_halo(maps: PartMaps, mean: Floats, spread: float, image_size: tuple[int
     aleatoric[own], votes[own] = maps.aleatoric, maps.votes
     epistemic = 1 - probability
     epistemic *= probability
-    np.maximum(epistemic[own] - maps.aleatoric, 0, out=epistemic[own])
+    epistemic[own] -= maps.aleatoric
+    np.maximum(epistemic[own], 0, out=epistemic[own])  # against rounding
     return PartMaps(left, top, probability, aleatoric, epistemic, votes)
