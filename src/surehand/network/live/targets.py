@@ -115,11 +115,12 @@ def candidates(
         sides = np.tile((some[:, [2, 3, 6, 7]] - some[:, [0, 1, 4, 5]]).reshape(-1, 2, 2), 2)
         jittered = some + sides.reshape(-1, 8) * rng.normal(0, 0.07, some.shape).clip(-0.3, 0.3)
         boxes = np.concatenate([proposed, jittered], dtype=np.float32)
+        ignored = scene.cover([each for each in scene.instances if each.label == IGNORED])
         for box, ious in zip(boxes, box_ious(boxes[:, :4], truth[:, :4]).tolist(), strict=True):
             if (iou := max(ious, default=0)) >= MATCH_IOU:
                 nearest = parts[ious.index(iou)]
                 rows.append((image, box, nearest.label, False, nearest))
-            elif not _is_ignored(box, scene):
+            elif not _is_ignored(box, ignored):
                 negative = iou < NEGATIVE_IOU and not scene.unlabelled_classes - {PERSON}
                 rows.append((image, box, 0, negative, None))
     if len(rows) < 2:  # batch norm needs input
@@ -129,11 +130,9 @@ def candidates(
     return Candidates(owners, boxes, labels, negatives, list(nearests))
 
 
-def _is_ignored(box: Floats, scene: MaskedImage) -> bool:
-    if not (ignored := [each for each in scene.instances if each.label == IGNORED]):
-        return False
+def _is_ignored(box: Floats, ignored: Pixels) -> bool:
     x1, y1, x2, y2 = box[:4].clip(0).astype(int)
-    inside = scene.cover(ignored)[y1 : y2 + 1, x1 : x2 + 1]
+    inside = ignored[y1 : y2 + 1, x1 : x2 + 1]
     return bool(inside.size and cv2.mean(inside)[0] > 0.1 * 255)
 
 
