@@ -48,7 +48,7 @@ class CandidatePart(MergedPart):
         return super().cell_votes() * np.float32(self.support)
 
     def _scaled(self, cells: Floats) -> Floats:
-        """Four times as quick. OpenCV 4 may be a 64th of a cell off, which only `exceeds` minds."""
+        """Four times as quick as the resampler, whose exactness only `exceeds` needs."""
         size = self._right - self._left, self._bottom - self._top
         if not all(size):
             return np.zeros(size[::-1], np.float32)

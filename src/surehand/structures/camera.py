@@ -27,7 +27,6 @@ MAX_PIXEL_ASPECT = 2.5
 RECTIFIED_TOPIC = re.compile(r"(?<![a-z])(rect|undist)", re.IGNORECASE)
 # OpenCV's default of five steps leaves several pixels of error in the corners of a wide lens.
 CONVERGED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-5)
-_undistort: Any = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)  # OpenCV 4, and 5
 
 
 @checks_arguments
@@ -163,7 +162,7 @@ class Intrinsics:
         if not self._is_distorted or not len(pixels):
             rays[:, :2] = (pixels - np.array([self.cx, self.cy])) / (self.fx, self.fy)
             return rays
-        undistort = cv2.fisheye.undistortPoints if self._is_fisheye else _undistort
+        undistort: Any = (cv2.fisheye if self._is_fisheye else cv2).undistortPoints
         given, lens = np.array(pixels, float, order="C")[:, None], np.array(self.distortion, float)
         ideal = undistort(given, self.matrix, lens, R=np.eye(3), P=np.eye(3), criteria=CONVERGED)
         rays[:, :2] = ideal.reshape(-1, 2)
