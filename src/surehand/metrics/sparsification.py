@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
-from scipy.special import entr
 
 from surehand.metrics.calibration import label_maps, without_plain_background
 from surehand.utils.arguments import checks_arguments
@@ -12,6 +11,8 @@ from surehand.utils.arrays import Floats, Ints
 
 STEPS = 20
 REMOVED = np.arange(STEPS) / STEPS  # the shares of pixels taken away
+PIXELS_AT_ONCE = 2048  # so that the work stays in the processor's cache
+TINY = 1e-300  # makes 0 log 0 come to 0
 
 
 def sparsification(truth: Ints, distribution: Floats) -> Floats | None:
@@ -22,24 +23,23 @@ def sparsification(truth: Ints, distribution: Floats) -> Floats | None:
     """
     labels, probs, plain = without_plain_background(truth, distribution)
     errors, entropy = np.zeros(len(labels)), np.zeros(len(labels))
-    for label, row in enumerate(map(np.float64, probs)):
-        errors += np.square(row - (labels == label))
-        entropy += entr(row)
+    for start in range(0, len(labels), PIXELS_AT_ONCE):
+        run = slice(start, start + PIXELS_AT_ONCE)
+        chances = probs[:, run].astype(np.float64)
+        entropy[run] = -np.einsum("kp,kp->p", chances, np.log(chances + TINY))
+        chances -= labels[run] == np.arange(len(probs))[:, None]
+        errors[run] = np.einsum("kp,kp->p", chances, chances)
     if not errors.any():
         return None
     kept = np.maximum(1, (STEPS - np.arange(STEPS)) * truth.size // STEPS)
-    # One last entry, with no error and no entropy, stands for all of the plain background.
-    errors, entropy, counts = np.append(errors, 0), np.append(entropy, 0), np.ones(len(errors) + 1)
-    counts[-1] = plain
-    curves = []
-    for ranking in (entropy, errors):
-        # Running totals by rank. Interpolating gives tied pixels their mean error.
-        _, ties = np.unique(ranking, return_inverse=True)
-        pixels, error = (
-            np.append(0, np.bincount(ties, each).cumsum()) for each in (counts, errors)
-        )
-        curves.append(np.interp(kept, pixels, error) / kept)
-    return np.array(curves) * truth.size / errors.sum()
+    # The plain background has no error and no entropy, so it is the last to be removed.
+    best = np.append(0, np.sort(errors).cumsum())[(kept - plain).clip(0)]
+    order = np.argsort(entropy)
+    ends = np.flatnonzero(np.diff(entropy[order], prepend=0, append=np.inf))  # of each run of ties
+    totals = np.append(0, errors[order].cumsum())[ends]
+    # Interpolating gives tied pixels their mean error.
+    by_entropy = np.interp(kept, np.append(0, plain + ends), np.append(0, totals))
+    return np.array([by_entropy, best]) / kept * truth.size / errors.sum()
 
 
 def area_between(curves: Floats) -> float:

@@ -114,6 +114,8 @@ class Fusion:
             track.object_id = lowest[whole]
             sightings[track.number] = Sighting(evidence.box, whole, partial(evidence.place, view))
         for track, prior in priors.items():
+            if track.presence <= LIKELY:  # only being found again can bring it back
+                continue
             # A miss says little if the place looks as it did, and less still in a poor frame.
             # If it looks otherwise, the part is gone or hidden.
             likeness = correlation(track.view, view, track.motion, prior.place(view))

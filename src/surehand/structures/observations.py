@@ -222,7 +222,7 @@ class Observations:
 
     def label_map(self) -> Ints:
         """(H, W) indexes into `class_names`. Of masks that overlap, score x probability decides."""
-        return np.append(self.labels, 0)[self.owners(above=0.5)]
+        return self._painted(np.zeros(self.image_size, int), self.labels.tolist(), above=0.5)
 
     def person_map(self) -> Floats:
         """(H, W) the chance that a pixel shows a person. All 0 if the model does not know them."""
@@ -252,13 +252,7 @@ class Observations:
 
     def owners(self, above: float = 0.0) -> Ints:
         """(H, W) the part with the most score x probability, of those `above`; -1 for none."""
-        owners, best = np.full(self.image_size, -1), np.zeros(self.image_size, np.float32)
-        for part, (maps, score) in enumerate(zip(self.maps, self.scores, strict=True)):
-            weight = score * maps.probability
-            wins = (maps.probability > above) & (weight > best[maps.region])
-            np.copyto(best[maps.region], weight, where=wins)
-            np.copyto(owners[maps.region], part, where=wins)
-        return owners
+        return self._painted(np.full(self.image_size, -1), range(len(self)), above)
 
     def pixel_distribution(self) -> Floats:
         """(K + 1, H, W) each pixel's class probabilities, from the part that owns it.
@@ -294,6 +288,16 @@ class Observations:
             "object": self.objects.copy(),
         }
         return Detections(self.boxes.copy(), masks, self.scores, self.labels, data=data)
+
+    def _painted(self, frame: Ints, values: Sequence[int], above: float) -> Ints:
+        """`frame` with each part's value in the pixels that the part owns."""
+        best = np.zeros(self.image_size, np.float32)
+        for value, maps, score in zip(values, self.maps, self.scores, strict=True):
+            weight = score * maps.probability
+            wins = (maps.probability > above) & (weight > best[maps.region])
+            np.copyto(best[maps.region], weight, where=wins)
+            np.copyto(frame[maps.region], value, where=wins)
+        return frame
 
     def _enlarged(self, small: Floats | None) -> Floats:
         if small is None:

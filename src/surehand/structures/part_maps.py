@@ -63,7 +63,7 @@ class PartMaps(RoiMask):
 
         `probability` and `epistemic` are taken over, and held to their bounds.
         """
-        np.minimum(probability, np.float32(1), out=probability)
+        probability.clip(0, 1, out=probability)
         aleatoric = 1 - probability
         aleatoric *= probability
         np.minimum(epistemic, aleatoric, out=epistemic)
