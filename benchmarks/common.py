@@ -10,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
+Calls = Sequence[Callable[[], object]]
+
 
 def data_folder(description: str | None) -> Path:
     parser = ArgumentParser(description=description)
@@ -23,17 +25,31 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def in_turns(
-    contenders: dict[str, Sequence[Callable[[], object]]], rounds: int = 3
-) -> dict[str, np.ndarray]:
+def turn(calls: Calls) -> np.ndarray:
+    """Milliseconds for each call."""
+    time.sleep(0.3)  # lets the last contender's threads stop spinning
+    for call in calls[-3:]:  # warms up, and uses up what a stream has worked out ahead
+        call()
+    return np.array([1000 * seconds(call) for call in calls])
+
+
+def in_turns(contenders: dict[str, Calls], rounds: int = 3) -> dict[str, np.ndarray]:
     """Milliseconds for each call of each contender. Taking turns spreads any drift over all."""
-    times: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(rounds):
-        for name, calls in contenders.items():
-            time.sleep(0.3)  # lets the last contender's threads stop spinning
-            calls[0]()
-            times[name] += [1000 * seconds(call) for call in calls]
-    return {name: np.array(values) for name, values in times.items()}
+    turns = [[turn(calls) for calls in contenders.values()] for _ in range(rounds)]
+    return dict(zip(contenders, map(np.concatenate, zip(*turns, strict=True)), strict=True))
+
+
+def against(peer: Calls, contenders: dict[str, Calls], rounds: int) -> dict[str, np.ndarray]:
+    """(2, calls) for each contender: milliseconds, and their ratio to the peer's mean.
+
+    A shared host can halve its speed within seconds, so the peer runs before and after each turn.
+    """
+    turns: dict[str, list[np.ndarray]] = {name: [] for name in contenders}
+    after = turn(peer).mean()
+    for name, calls in [*contenders.items()] * rounds:
+        before, own, after = after, turn(calls), turn(peer).mean()
+        turns[name].append(np.array([own, 2 * own / (before + after)]))
+    return {name: np.hstack(each) for name, each in turns.items()}
 
 
 def process(*arguments: object) -> tuple[float, float, str]:

@@ -12,7 +12,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import onnxruntime
-from common import cores, data_folder, in_turns
+from common import against, cores, data_folder
 from sequences import FPS, moving, still
 from trials import shrunk
 
@@ -21,8 +21,6 @@ from surehand.datasets import read_dataset
 from surehand.inference.live_engine import SQUEEZE
 from surehand.utils.images import images_under, network_input, read_image
 from surehand.visualization.tables import Table
-
-PEER = "YOLO26n-seg, bare forward pass"
 
 
 def peer_session(folder: Path, size: tuple[int, int]) -> onnxruntime.InferenceSession:
@@ -66,7 +64,7 @@ def main(data: Path, scratch: Path) -> None:
     )
     frames = [
         {"images": (rgb.transpose(2, 0, 1)[None] / 255).astype("f4", order="C")}
-        for rgb in photos[:30]
+        for rgb in photos[:12]
     ]
 
     own_input = network_input(photos[0], model.config.input_size, SQUEEZE)[0]
@@ -100,9 +98,11 @@ def main(data: Path, scratch: Path) -> None:
     crowded = sorted(labelled, key=lambda photo: -len(photo.parts))[: len(labelled) // 10]
     sequences = [[rgb for rgb, _ in moving(photo, n)] for n, photo in enumerate(labelled[::12])]
     benches = [still(rgb, 12, 0) for rgb in photos[::15]]
-    times = in_turns(
+    passes = [partial(peer.run, None, frame) for frame in frames]
+    times = against(
+        passes,
         {
-            PEER: [partial(peer.run, None, frame) for frame in frames],
+            "YOLO26n-seg, bare forward pass": passes,
             "the same, at surehand's input size": [partial(small_peer.run, None, small_frame)] * 30,
             "segment, 24 samples": segmenting(photos),
             "the same, on the most crowded tenth": segmenting([p.pixels() for p in crowded]),
@@ -123,10 +123,9 @@ def main(data: Path, scratch: Path) -> None:
         rounds=3,
     )
     rows = []
-    for name, ms in times.items():
-        figures = np.array([ms.mean(), np.quantile(ms, 0.95), ms.max()])
-        ratios = figures / times[PEER].mean()
-        rows.append([name, f"{figures[0]:.1f}", *(f"{x:.3f}" for x in ratios)])
+    for name, (ms, ratios) in times.items():
+        figures = ratios.mean(), np.quantile(ratios, 0.95), ratios.max()
+        rows.append([name, f"{ms.mean():.1f}", *(f"{figure:.3f}" for figure in figures)])
     header = ["Call", "Mean, ms", "Mean, x peer", "95th percentile, x peer", "Worst, x peer"]
     print(Table(f"Calls, on {cores()} cores", header, rows), flush=True)
 
