@@ -17,7 +17,7 @@ from surehand.network.storage import on_device
 from surehand.utils.process_group import own_device
 from surehand.visualization.tables import Table
 
-SAMPLES, DETECTIONS = 24, 5
+SAMPLES, DETECTIONS, NO_HINTS = 24, 5, np.zeros((0, 4))
 preset, device, rgb = PRESETS["r50"], own_device(), draw_scene(0).pixels
 
 
@@ -28,6 +28,11 @@ def plain_loop(network: torch.nn.Module, samples: int) -> None:
         with sampling([(generator, None)]):
             (found,) = network(images)
         assert len(found["boxes"].cpu()) == DETECTIONS
+
+
+def best_seconds(work: partial) -> float:
+    """A GPU spends its first run on choosing kernels for the batch."""
+    return min(seconds(work) for _ in range(5 if device.type == "cuda" else 1))
 
 
 def expect_all_proposals(_module: object, _inputs: object, outputs: tuple) -> None:
@@ -54,14 +59,13 @@ for sites in ("fc-m", "enc-fc"):
     network.roi_heads.detections_per_img = DETECTIONS
     network.rpn.register_forward_hook(expect_all_proposals)
     plain_loop(network, 1)
-    plain = seconds(partial(plain_loop, network, SAMPLES))
+    plain = best_seconds(partial(plain_loop, network, SAMPLES))
 
     engine = engine_for(config, on_device(network, device))
     assert (
-        len(engine.sample(rgb, 2, np.random.default_rng(0), np.zeros((0, 4))).stacks[0])
-        == 2 * DETECTIONS
+        len(engine.sample(rgb, 2, np.random.default_rng(0), NO_HINTS).stacks[0]) == 2 * DETECTIONS
     )
-    fast = seconds(partial(engine.sample, rgb, SAMPLES, np.random.default_rng(0), np.zeros((0, 4))))
-    rows.append([sites, f"{plain:.1f}", f"{fast:.1f}", f"{plain / fast:.2f}"])
+    fast = best_seconds(partial(engine.sample, rgb, SAMPLES, np.random.default_rng(0), NO_HINTS))
+    rows.append([sites, f"{plain:.3g}", f"{fast:.3g}", f"{plain / fast:.2f}"])
 header = ["Dropout", "Plain loop, s", "surehand, s", "Times as fast"]
 print(Table(f"{SAMPLES} samples on {device.type}, {cores()} cores", header, rows))

@@ -39,6 +39,12 @@ def score(model: Path | None, test: Path) -> float:
     return 100 * surehand.evaluate(surehand.load(model), test, baseline=False).weighted_f
 
 
+def outcome(model: Path, test: Path) -> str:
+    """With its steps, since machines differ in how many a minute buys."""
+    steps = surehand.load(model).config.training["steps"]
+    return f"F {score(model, test):.1f} after {steps:,} steps"
+
+
 def teacher(data: Path, scratch: Path, arguments) -> None:
     """The teacher's own labels. What it is unsure of counts as missed."""
     for name, labelled in (("tools", 10), ("cars", 20)):
@@ -59,7 +65,7 @@ def teacher(data: Path, scratch: Path, arguments) -> None:
 def taught(data: Path, scratch: Path, labelled: int, minutes: float, unlabelled: bool) -> None:
     photos = users_folder(read_dataset(data / "train"), scratch / "photos", labelled, unlabelled)
     surehand.teach(photos, scratch / "model", init="imagenet", minutes=minutes)
-    print(f"{labelled} labelled: F {score(scratch / 'model', data / 'test'):.1f}")
+    print(f"{labelled} labelled: {outcome(scratch / 'model', data / 'test')}")
 
 
 def tools(data: Path, scratch: Path, arguments) -> None:
@@ -79,7 +85,7 @@ def cars_whole(data: Path, scratch: Path, arguments) -> None:
     """Plain training on all the labels."""
     options = surehand.TrainingOptions(init="imagenet", minutes=arguments.minutes)
     surehand.train(read_dataset(data / "cars/train"), scratch / "model", options)
-    print(f"All labelled: F {score(scratch / 'model', data / 'cars/test'):.1f}")
+    print(f"All labelled: {outcome(scratch / 'model', data / 'cars/test')}")
 
 
 def keeping(data: Path, scratch: Path, arguments) -> None:
