@@ -43,7 +43,8 @@ from surehand.visualization.plots import save_figure, training_curves
 
 log = logging.getLogger(__name__)
 
-CURVE_POINTS, VALIDATIONS = 100, 10  # in a run
+CURVE_POINTS, MILESTONES = 100, 10  # in a run; a milestone brings a validation and a checkpoint
+VALIDATION_SHARE = 0.05  # of the time; past it, a short run validates less often
 CURVE_PHOTOS, TUNING_PHOTOS = 24, 48  # the most that each validation takes
 CHECKPOINT_SECONDS = 120
 GPU_WORKERS = 8  # processes that draw scenes
@@ -150,6 +151,7 @@ def _fit(
         workers=min(GPU_WORKERS, os.cpu_count() or 1) if trainer.device.type == "cuda" else 1,
     )
     began, saved_at, losses = time.monotonic() - trainer.seconds, trainer.seconds, []
+    validation_seconds = 0.0
     bar = tqdm(
         total=1,
         initial=progress,
@@ -168,15 +170,18 @@ def _fit(
             bar.update(progress - before)
             if rank() > 0:
                 continue
-            validating = int(VALIDATIONS * progress) > int(VALIDATIONS * before)
-            if validating or int(CURVE_POINTS * progress) > int(CURVE_POINTS * before):
+            milestone = int(MILESTONES * progress) > int(MILESTONES * before)
+            if milestone or int(CURVE_POINTS * progress) > int(CURVE_POINTS * before):
                 point = {"step": trainer.steps, "epoch": epoch, "loss": float(np.mean(losses))}
-                if validating and held_out:
+                affordable = validation_seconds <= VALIDATION_SHARE * trainer.seconds
+                if milestone and held_out and (affordable or progress == 1):
+                    start = time.monotonic()
                     point |= _validate(trainer, _spread(held_out, CURVE_PHOTOS), plan.config)
+                    validation_seconds += time.monotonic() - start
                 trainer.history.append(point)
                 losses = []
                 bar.set_postfix_str(_status(trainer.history), refresh=False)
-            if validating or trainer.seconds - saved_at > CHECKPOINT_SECONDS:
+            if milestone or trainer.seconds - saved_at > CHECKPOINT_SECONDS:
                 trainer.save(workspace.checkpoint)
                 _write_curves(trainer.history, workspace.folder)
                 saved_at = trainer.seconds
