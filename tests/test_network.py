@@ -3,6 +3,7 @@ import torch
 from torchvision.ops import roi_align
 
 from surehand.network.live.crops import crop
+from surehand.network.live.kernels import any_size_kernels
 from surehand.network.live.model import LiveNetwork, cosine_distance
 from surehand.network.training.guard_fitting import refit
 
@@ -52,3 +53,11 @@ def test_prototypes_take_in_a_new_look_and_keep_the_old_ones_if_asked(keep):
     refit(prototypes, new, keep)
     assert cosine_distance(new, prototypes[None]).max() < 0.05
     assert (cosine_distance(old, prototypes[None]).max() < 0.05) == keep
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_cudnn_is_off_only_during_a_pass_on_a_gpu(device):
+    with pytest.raises(KeyError), any_size_kernels(torch.device(device)):
+        assert torch.backends.cudnn.enabled == (device == "cpu")
+        raise KeyError
+    assert torch.backends.cudnn.enabled

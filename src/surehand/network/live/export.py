@@ -20,6 +20,7 @@ from surehand.inference.live_engine import Graph
 from surehand.inference.noise import dropout_noise
 from surehand.inference.onnx_graph import OnnxGraph
 from surehand.inference.proposals import propose
+from surehand.network.live.kernels import any_size_kernels
 from surehand.network.live.model import LiveNetwork, Maps, Trunk
 from surehand.utils.arrays import Pixels
 
@@ -51,7 +52,8 @@ def torch_graphs(network: LiveNetwork) -> tuple[Graph, Graph]:
     def graph(module: nn.Module) -> Graph:
         @torch.no_grad()
         def run(*arrays: Any) -> list[Any]:
-            outputs = module(*(torch.tensor(array, device=device) for array in arrays))
+            with any_size_kernels(device):
+                outputs = module(*(torch.tensor(array, device=device) for array in arrays))
             return [output.contiguous().cpu().numpy() for output in outputs]
 
         return run

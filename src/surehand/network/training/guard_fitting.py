@@ -19,6 +19,7 @@ from surehand.inference.segmenter import Segmenter
 from surehand.merging.merged_part import MergedPart
 from surehand.network.batches import Batch, part_boxes
 from surehand.network.designs import engine_for
+from surehand.network.live.kernels import any_size_kernels
 from surehand.network.live.model import LiveNetwork, cosine_distance
 from surehand.network.training.scene_stream import scene_size
 from surehand.utils.arrays import Floats
@@ -95,7 +96,8 @@ def _pass(network: LiveNetwork, scene: MaskedImage) -> tuple[Tensor, Tensor, Ten
     """The embeddings of a scene's true parts (G, C) and of its cells (n, C), and its cells'
     distances."""
     device = next(network.parameters()).device
-    _, maps = network.trunk(Batch.of([scene]).images.to(device))
+    with any_size_kernels(device):
+        _, maps = network.trunk(Batch.of([scene]).images.to(device))
     boxes, cells = torch.from_numpy(part_boxes(scene)).to(device), maps.deep[0].flatten(1).T
     own = maps._replace(cell_boxes=maps.cell_boxes[:, :4])
     parts = network.heads.encode(own, boxes[:, 0] * 0, boxes).embedding if len(boxes) else cells[:0]
