@@ -35,11 +35,11 @@ def users_folder(data: Dataset, folder: Path, labelled: int, unlabelled: bool = 
     return folder
 
 
-def score(model: Path | None, test: Path) -> float:
+def score(model: Path | None, test: Path | Dataset) -> float:
     return 100 * surehand.evaluate(surehand.load(model), test, baseline=False).weighted_f
 
 
-def outcome(model: Path, test: Path) -> str:
+def outcome(model: Path, test: Path | Dataset) -> str:
     """With its steps, since machines differ in how many a minute buys."""
     steps = surehand.load(model).config.training["steps"]
     return f"F {score(model, test):.1f} after {steps:,} steps"
@@ -88,19 +88,25 @@ def cars_whole(data: Path, scratch: Path, arguments) -> None:
     print(f"All labelled: {outcome(scratch / 'model', data / 'cars/test')}")
 
 
-def keeping(data: Path, scratch: Path, arguments) -> None:
-    """What teaching the bundled model car wheels costs it."""
-    train = read_dataset(data / "cars/train")
-    wheel = train.class_names.index("wheel")
+def wheels(folder: Path) -> Dataset:
+    """Up to 200 photos of cars, with only their wheels labelled."""
+    data = read_dataset(folder)
+    wheel = data.class_names.index("wheel")
     photos = [
         replace(photo, parts=tuple(replace(p, label=1) for p in photo.parts if p.label == wheel))
-        for photo in shuffled(train)[:200]
+        for photo in shuffled(data)[:200]
     ]
-    wheels = Dataset(train.root, train.format, ("background", "wheel"), (1,), {"train": photos})
-    out = scratch / "model"
-    folder = users_folder(wheels, scratch / "photos", 10)
-    taught = surehand.teach(folder, out, minutes=arguments.minutes)
-    print(f"Wheels, on its own held-out photos: F {100 * taught.evaluation.weighted_f:.1f}")
+    return Dataset(data.root, data.format, ("background", "wheel"), (1,), {"train": photos})
+
+
+def keeping(data: Path, scratch: Path, arguments) -> None:
+    """How well the bundled model learns car wheels, and what that costs it."""
+    out, folder = (
+        scratch / "model",
+        users_folder(wheels(data / "cars/train"), scratch / "photos", 10),
+    )
+    surehand.teach(folder, out, minutes=arguments.minutes)
+    print(f"Wheels: {outcome(out, wheels(data / 'cars/test'))}")
     for test in ("tools/test", "household/val"):
         print(
             f"{test}: F {score(None, data / test):.1f} before, {score(out, data / test):.1f} after"

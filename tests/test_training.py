@@ -141,6 +141,18 @@ def test_fine_tuning_keeps_the_classes_that_keep_their_names(model, small_scenes
     assert torch.equal(new.heads.hidden.weight, old.heads.hidden.weight)
 
 
+def test_a_new_class_takes_no_part_from_the_old_ones_before_it_is_trained(model):
+    known = model.config
+    config = replace(
+        known,
+        class_names=(*known.class_names, "wheel"),
+        category_ids=(*known.category_ids, len(known.class_names)),
+    )
+    extended = Segmenter([engine_for(config, starting_network(config, BUNDLED_MODEL).eval())])
+    rgb = draw_scene(0).pixels
+    assert set(extended.segment(rgb).names) == set(model.segment(rgb).names) > {"grasp"}
+
+
 def test_a_non_finite_loss_stops_and_keeps_good_weights(
     cli, small_scenes, tiny_rcnn, tmp_path, monkeypatch
 ):

@@ -65,7 +65,8 @@ def _adopt(network: Network, weights: Weights) -> None:
 
 
 def _inherit(network: Network, config: ModelConfig, folder: Path) -> None:
-    """Loads a model. Classes that keep their names keep what was learned about them."""
+    """Loads a model. Classes that keep their names keep what was learned about them, and new
+    ones start as the mean of the old."""
     parent = ModelConfig.read(folder)
     theirs, ours = load_network(folder, parent).state_dict(), network.state_dict()
     _adopt(network, theirs)
@@ -82,6 +83,11 @@ def _inherit(network: Network, config: ModelConfig, folder: Path) -> None:
 
     def copy_classes(key: str, has_background: bool, rows: int = 1) -> None:
         new, old, first = ours[key].split(rows), theirs[key].split(rows), int(not has_background)
+        if key not in network.MEASURED:
+            # Trained logits can all lie far below 0, and a random row would then win everywhere.
+            typical = torch.stack(old[1 - first : len(parent.class_names) - first]).mean(0)
+            for label in range(1, len(config.class_names)):
+                new[label - first].copy_(typical)
         for label, former in shared[first:]:
             new[label - first].copy_(old[former - first])
         # Rows of no class come last.
