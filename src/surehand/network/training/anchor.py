@@ -4,7 +4,9 @@ from torch import Tensor, nn
 
 from surehand.network.designs import Network
 
-STRENGTH = 10.0  # as a weight decay: however long the run, a weight strays by at most its inverse
+# As a weight decay: however long the run, a weight strays by at most its inverse. At 2, new classes
+# are learned sooner, but the bundled model loses over 4 points of F on tools.
+STRENGTH = 10.0
 
 
 class Anchor:
