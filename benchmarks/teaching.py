@@ -101,10 +101,8 @@ def wheels(folder: Path) -> Dataset:
 
 def keeping(data: Path, scratch: Path, arguments) -> None:
     """How well the bundled model learns car wheels, and what that costs it."""
-    out, folder = (
-        scratch / "model",
-        users_folder(wheels(data / "cars/train"), scratch / "photos", 10),
-    )
+    out = scratch / "model"
+    folder = users_folder(wheels(data / "cars/train"), scratch / "photos", 10)
     surehand.teach(folder, out, minutes=arguments.minutes)
     print(f"Wheels: {outcome(out, wheels(data / 'cars/test'))}")
     for test in ("tools/test", "household/val"):
