@@ -253,6 +253,39 @@ def test_overlapped_frames_get_the_reports_that_they_get_one_by_one(model, watch
         assert ("pound" in found) == (number < 4)
 
 
+@pytest.fixture
+def hints_for(watcher, monkeypatch):
+    """Watches a recording, and gives each frame's hints with its report."""
+    sample, hints = surehand.Segmenter.sample, {}
+
+    def noting(model, rgb, *arguments, **options):
+        hints[id(rgb)] = options["hints"]
+        return sample(model, rgb, *arguments, **options)
+
+    monkeypatch.setattr(surehand.Segmenter, "sample", noting)
+    return lambda frames: [(hints[id(f.rgb)], report) for f, report in watcher.watch(frames)]
+
+
+def test_hints_for_overlapped_frames_keep_up_with_the_camera(hints_for, scene):
+    frames = [surehand.Frame(shifted(scene.pixels, -8 * n), n / 10) for n in range(6)]
+    hints, report = hints_for(frames)[-1]
+    assert len(hints) >= 2
+    assert np.median(abs(hints[:, None] - report.parts.boxes).max(2).min(1)) < 8  # of 24 moved
+
+
+def test_no_look_is_spent_on_a_tool_that_has_gone(hints_for, scene):
+    (before, _), (after, _) = hints_for(list(recording(scene)))[3:5]
+    edge = hammer_region(scene)[1].start
+    assert (before[:, 0] > edge).any() and not (after[:, 0] > edge).any()
+    assert len(after) == (before[:, 0] < edge).sum() > 0
+
+
+def test_a_recording_that_is_left_early_does_not_mislead_the_tracks(watcher, scene):
+    frames = [surehand.Frame(shifted(scene.pixels, -30 * n), n / 10) for n in range(4)]
+    _, first = next(watcher.watch(frames))
+    assert set(first.tracks) == set(watcher.update(scene.pixels // 2 * 2, 0.1).tracks)
+
+
 @pytest.mark.parametrize(("threads", "ways", "each"), [(1, 1, 1), (2, 2, 1), (5, 2, 2)])
 def test_overlapped_passes_stay_within_the_models_threads(threads, ways, each):
     model = surehand.load(threads=threads, device="cpu")

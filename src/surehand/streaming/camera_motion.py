@@ -32,6 +32,11 @@ class SmallView:
             [[1 / x, 0, (1 / x - 1) / 2], [0, 1 / y, (1 / y - 1) / 2], STILL[2]]
         )
 
+    def patch(self, box: Floats, width: int, height: int) -> Pixels:
+        """So many of the copy's pixels, around the centre of a box in the frame."""
+        x, y = (box[:2] + box[2:]) / 2 * WIDTH / self.side - 0.5
+        return cv2.getRectSubPix(self.pixels, (width, height), (x, y))
+
     @cached_property
     def detail(self) -> Floats:
         """Without the finest grain, which blur and noise change, or the shading, which stays."""
@@ -52,7 +57,7 @@ NO_FLOW = Flow(STILL, np.zeros((0, 2)), has_backdrop=True)
 
 def flow_between(before: SmallView, now: SmallView) -> Flow:
     """NO_FLOW if the view is still or cannot be followed. An arm's corners are outvoted."""
-    if cv2.norm(before.pixels, now.pixels, cv2.NORM_INF) <= SAME_LEVEL:
+    if before.size != now.size or cv2.norm(before.pixels, now.pixels, cv2.NORM_INF) <= SAME_LEVEL:
         return NO_FLOW
     corners = cv2.goodFeaturesToTrack(before.pixels, MAX_CORNERS, 0.03, 7)
     if corners is None or len(corners) < MIN_CORNERS:
@@ -92,6 +97,13 @@ def moved_box(box: Floats, motion: Floats) -> Floats:
     u, v, half = (x1 + x2) / 2, (y1 + y2) / 2, math.hypot(a, b) / 2
     x, y, u, v = a * u + b * v + x, c * u + d * v + y, (x2 - x1) * half, (y2 - y1) * half
     return np.array([x - u, y - v, x + u, y + v])
+
+
+def box_correlation(before: SmallView, was: Floats, now: SmallView, box: Floats) -> float:
+    """How alike a box looks in two views. It is cruder than `correlation`, and far quicker."""
+    width, height = (math.ceil(side * WIDTH / before.side) + 4 for side in was[2:] - was[:2])
+    patches = before.patch(was, width, height), now.patch(box, width, height)
+    return cv2.matchTemplate(*patches, cv2.TM_CCOEFF_NORMED).item()
 
 
 def correlation(before: SmallView, now: SmallView, motion: Floats, place: Bools) -> float:

@@ -1,6 +1,7 @@
 """Following parts from frame to frame, and fusing what the frames say about each."""
 
 import itertools
+from collections import deque
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +12,9 @@ from surehand.merging.clustering import Merged
 from surehand.streaming.camera_motion import (
     NO_FLOW,
     STILL,
+    Flow,
     SmallView,
+    box_correlation,
     correlation,
     flow_between,
     moved_box,
@@ -30,7 +33,14 @@ MAX_TRACKS = 200
 LIKELY = 0.2  # the presence above which a track is worth looking for
 # While a part is there, its place correlates more than this, in the worst frame and in the best.
 ALIKE = 0.58, 0.8
+GONE = 0.5  # a box that correlates less with its past shows something else, and gets no look
 HELD_SECONDS = 0.5  # for which a part stays held, since a hand may be missed in a frame
+
+
+class Step(NamedTuple):
+    rgb: Pixels
+    view: SmallView
+    flow: Flow  # from the frame before
 
 
 class Shown(NamedTuple):
@@ -50,6 +60,7 @@ class Fused:
 class Fusion:
     def __init__(self) -> None:
         self._numbers = itertools.count(1)  # never reused, even after a reset
+        self._coming: deque[Step] = deque()
         self.reset()
 
     def reset(self) -> None:
@@ -58,24 +69,37 @@ class Fusion:
         self._time, self._flow, self._movement = 0.0, NO_FLOW, MovementDetector()
         self._priors: dict[Track, TrackState] = {}
 
+    def expect(self, rgb: Pixels) -> None:
+        """Shows a frame that `follow` will be given, after the others that are expected."""
+        view, before = SmallView(rgb), self._coming[-1].view if self._coming else self._view
+        self._coming.append(Step(rgb, view, flow_between(before, view) if before else NO_FLOW))
+
     def follow(self, rgb: Pixels, time: float) -> None:
         """Moves the tracks into a new frame."""
-        view, before = SmallView(rgb), self._view
+        if not self._coming or self._coming[0].rgb is not rgb:
+            self._coming.clear()
+            self.expect(rgb)
+        (_, view, flow), before = self._coming.popleft(), self._view
         if before and (time < self._time or view.size != before.size):
             self.reset()
         recent = (track for track in self._tracks if time - track.found_at <= LONGEST_ABSENCE)
         self._tracks = sorted(recent, key=lambda track: -track.found_at)[:MAX_TRACKS]
-        self._flow = flow_between(before, view) if before and self._tracks else NO_FLOW
-        self._view, self._time = view, time
+        self._view, self._time, self._flow = view, time, flow if self._tracks else NO_FLOW
         if self._flow is not NO_FLOW:
             for track in self._tracks:
                 track.motion = self._flow.motion @ track.motion
         self._priors = {track: track.expected(time) for track in self._tracks}
 
     def boxes(self) -> Floats:
-        """(N, 4) where the tracks that are worth looking for lie in the latest frame."""
-        likely = (track for track in self._tracks if track.presence > LIKELY)
-        return np.reshape([moved_box(each.evidence.box, each.motion) for each in likely], (-1, 4))
+        """(N, 4) where the tracks that are worth looking for lie in the newest frame shown."""
+        view, ahead, boxes = self._view, STILL, []
+        for step in self._coming:
+            view, ahead = step.view, step.flow.motion @ ahead
+        for track in (each for each in self._tracks if each.presence > LIKELY):
+            box = moved_box(track.evidence.box, ahead @ track.motion)
+            if view and box_correlation(track.view, track.evidence.box, view, box) > GONE:
+                boxes.append(box)
+        return np.reshape(boxes, (-1, 4))
 
     def update(self, seen: Merged, quality: float, travels: bool | None = None) -> Fused:
         """Adds what was found in the frame that `follow` was last given.

@@ -179,6 +179,7 @@ class Watcher:
 
             def start(frame: Frame) -> Future[Merged]:
                 shared, pool = workers()
+                self._fusion.expect(read_image(frame.rgb))
                 return pool.submit(self._seen, shared, frame.rgb, self._fusion.boxes())
 
             for frame, seen in started_ahead(frames, start):
