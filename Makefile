@@ -9,6 +9,8 @@ FULL := .venv
 demo: $(PLAIN)/.installed
 	$(PLAIN)/bin/surehand demo
 
+# One test downloads a backbone. An inherited timeout of over 24 days would overflow in httpcore2.
+test: export HF_HUB_ETAG_TIMEOUT = 3600
 test: $(FULL)/.installed
 	$(FULL)/bin/ruff check .
 	$(FULL)/bin/ruff format --check .
