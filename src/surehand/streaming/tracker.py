@@ -72,7 +72,9 @@ class Fusion:
     def expect(self, rgb: Pixels) -> None:
         """Shows a frame that `follow` will be given, after the others that are expected."""
         view, before = SmallView(rgb), self._coming[-1].view if self._coming else self._view
-        self._coming.append(Step(rgb, view, flow_between(before, view) if before else NO_FLOW))
+        needed = self._tracks or self._coming  # a frame that comes first may start tracks
+        flow = flow_between(before, view) if before and needed else NO_FLOW
+        self._coming.append(Step(rgb, view, flow))
 
     def follow(self, rgb: Pixels, time: float) -> None:
         """Moves the tracks into a new frame."""
