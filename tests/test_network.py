@@ -2,6 +2,7 @@ import pytest
 import torch
 from torchvision.ops import roi_align
 
+from surehand.network.live import model
 from surehand.network.live.crops import crop
 from surehand.network.live.kernels import any_size_kernels
 from surehand.network.live.model import LiveNetwork, cosine_distance
@@ -61,3 +62,19 @@ def test_cudnn_is_off_only_during_a_pass_on_a_gpu(device):
         assert torch.backends.cudnn.enabled == (device == "cpu")
         raise KeyError
     assert torch.backends.cudnn.enabled
+
+
+def test_fine_tuning_on_a_few_images_at_a_time_gives_the_whole_batch_its_gradient(monkeypatch):
+    torch.manual_seed(0)
+    trunk = LiveNetwork("mobilenetv3_small_050", 2, 0.5, pretrained=False).trunk.double()
+    images = torch.randint(256, (5, 64, 96, 3), dtype=torch.uint8)
+    trunk.backbone.eval()
+    sizes, gradients = [], []
+    trunk.backbone.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
+    for group in (2, 5):
+        monkeypatch.setattr(model, "GROUP_PIXELS", group * 64 * 96)
+        loss = trunk(images)[1].fine.square().mean()
+        gradients.append(torch.autograd.grad(loss, trunk.backbone.conv_stem.weight)[0])
+    assert sizes == [2, 2, 1, 5]
+    assert gradients[0].any()
+    torch.testing.assert_close(*gradients)

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torchvision.ops import roi_align
 
 
@@ -15,27 +16,21 @@ def mask_windows(boxes: Tensor) -> Tensor:
 def crop(maps: Tensor, owners: Tensor, windows: Tensor, size: int, stride: int) -> Tensor:
     """Windows (N, 4) of maps (B, C, h, w) as (N, C, size, size); `owners` (N,) index into B."""
     if maps.requires_grad and torch.is_grad_enabled():
-        return _as_products(maps, owners, windows / stride, size)
+        return _sampled(maps, owners, windows / stride, size)
     regions = torch.cat([owners[:, None].to(windows.dtype), windows], 1)
     return roi_align(maps, regions, (size, size), 1 / stride, 1, aligned=True)
 
 
-def _as_products(maps: Tensor, owners: Tensor, windows: Tensor, size: int) -> Tensor:
-    """RoIAlign as two matrix products. Its own gradient takes a ninth of a step on a CPU."""
-    order = owners.argsort(stable=True)
-    counts = owners.long().bincount(minlength=len(maps)).tolist()
-    _, channels, height, width = maps.shape
-    down = _bilinear_weights(windows[order, 1::2], size, height)
-    across = _bilinear_weights(windows[order, ::2], size, width)
-    images = maps.permute(0, 2, 3, 1).flatten(2).unbind()  # each (h, w * C)
-    rows = torch.cat([own @ image for own, image in zip(down.split(counts), images, strict=True)])
-    columns = rows.unflatten(2, (width, channels)).transpose(1, 2).flatten(2)  # (N, w, size * C)
-    return (across @ columns)[order.argsort()].unflatten(2, (size, channels)).permute(0, 3, 2, 1)
-
-
-def _bilinear_weights(spans: Tensor, size: int, cells: int) -> Tensor:
-    """(N, size, cells) for `size` even samples of each span (N, 2). Far outside, they are 0."""
-    steps = (torch.arange(size, device=spans.device) + 0.5) / size
-    places = (spans[:, :1] + steps * spans.diff() - 0.5)[..., None]
-    gaps = places.clamp(0, cells - 1) - torch.arange(cells, device=spans.device)
-    return (1 - gaps.abs()).relu() * ((places >= -1) & (places <= cells))
+def _sampled(maps: Tensor, owners: Tensor, windows: Tensor, size: int) -> Tensor:
+    """RoIAlign as one grid over the maps stacked top to bottom, whose gradient is far quicker."""
+    images, _, height, width = maps.shape
+    steps = (torch.arange(size, device=maps.device) + 0.5) / size
+    starts, ends = windows[..., None].split(2, 1)
+    x, y = (starts + steps * (ends - starts) - 0.5).unbind(1)  # (N, size), in cells
+    near = ((y >= -1) & (y <= height))[:, :, None] & ((x >= -1) & (x <= width))[:, None]
+    x, y = x.clamp(0, width - 1), y.clamp(0, height - 1) + owners[:, None] * height
+    across, down = (2 * x + 1) / width - 1, (2 * y + 1) / (images * height) - 1
+    grid = torch.stack(torch.broadcast_tensors(across[:, None], down[:, :, None]), -1)
+    stacked = maps.transpose(0, 1).flatten(1, 2)
+    values = functional.grid_sample(stacked[None], grid.flatten(0, 1)[None], align_corners=False)
+    return (values[0].unflatten(1, (-1, size)) * near).transpose(0, 1)

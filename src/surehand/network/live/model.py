@@ -4,6 +4,7 @@ Every layer with a spatial extent comes before the first dropout site. A sample 
 small dense layers for the class, and one weighted sum of 16 basis maps for the mask.
 """
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import timm
@@ -20,6 +21,7 @@ DEEP_STRIDE, COARSE_STRIDE, FINE_STRIDE = 16, 8, 2  # input pixels per cell of t
 DEEP_WIDTH, COARSE_WIDTH, FINE_WIDTH = 128, 48, 8  # channels
 CROP_SIZE, MASK_SIZE = 16, 64  # cells across a part's window
 PART_PROTOTYPES, CELL_PROTOTYPES = 48, 128  # for each class, and for all the training scenes
+GROUP_PIXELS = 400_000  # with more, the widest maps pass 32 MB, and malloc asks for fresh pages
 
 
 class Maps(NamedTuple):
@@ -134,14 +136,13 @@ class Trunk(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Dense, Maps]:
         """From uint8 (B, H, W, 3), whose sides are multiples of 32."""
-        pixels = (images.permute(0, 3, 1, 2).float() - self.mean) / self.deviation
-        at2, at4, at8, at16, at32 = self.backbone(pixels)
+        at2, at4, at8, at16, at32 = self._stages(images)
         deep = self.from16(at16) + doubled(self.think32(self.from32(at32)))
         deep = self.think16(self.mix16(deep))
         top_down = doubled(self.down8(deep))
         coarse = top_down + self.mix8(self.from8(at8) + top_down)
         top_down = self.mix4(self.from4(at4) + doubled(self.down4(coarse)))
-        fine = self.mix2(functional.relu(self.from2(at2) + doubled(top_down)))
+        fine = self.mix2(functional.relu(self.from2(at2) + doubled(top_down), inplace=True))
 
         mixed = self.guess[0](coarse)
         guesses, scene = (
@@ -155,6 +156,14 @@ class Trunk(nn.Module):
         corners = [(centres - each[:, :2], centres + each[:, 2:]) for each in (reach, further)]
         boxes = torch.cat([*corners[0], *corners[1]], 1)
         return Dense(guesses[:, :-4], scene[:, 0], scene[:, 1]), Maps(boxes, deep, coarse, fine)
+
+    def _stages(self, images: Tensor) -> Sequence[Tensor]:
+        """The backbone's maps. A CPU fine-tunes on a few images at a time, with the same result."""
+        pixels = (images.permute(0, 3, 1, 2).float() - self.mean) / self.deviation
+        if not self.training or self.backbone.training or not images.is_cpu:
+            return self.backbone(pixels)
+        groups = pixels.split(max(GROUP_PIXELS // pixels[0, 0].numel(), 1))
+        return [torch.cat(stage) for stage in zip(*map(self.backbone, groups), strict=True)]
 
     def expansions(self) -> list[Expansion]:
         first: Any = self.from32[0]
@@ -223,7 +232,8 @@ class Heads(nn.Module):
         outline = self.widening.T @ (outline @ self.widening)
         detail = crop(fine, owners, mask_windows(boxes), MASK_SIZE, FINE_STRIDE).flatten(2)
         # As a product, the 1x1 convolution needs no change of memory layout.
-        bases = functional.relu(outline.flatten(2) + self.detail.weight.flatten(1)[None] @ detail)
+        mixing = self.detail.weight.flatten(1).expand(detail.shape[0], -1, -1)
+        bases = functional.relu(outline.flatten(2) + mixing @ detail, inplace=True)
         weights = self.basis_weights * noise.split(SITE_WIDTHS, -1)[2]
         return (weights @ bases).unflatten(2, (MASK_SIZE, MASK_SIZE))
 

@@ -12,6 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from tqdm import tqdm
@@ -148,7 +149,8 @@ def _fit(
             0 if isinstance(plan.start, Path) else EASY_STEPS,
         ),
         itertools.count(trainer.steps * world_size() + rank(), world_size()),
-        workers=min(GPU_WORKERS, os.cpu_count() or 1) if trainer.device.type == "cuda" else 1,
+        # A worker takes seconds to start, and gains nothing without a core to spare.
+        workers=min(GPU_WORKERS if trainer.device.type == "cuda" else 1, cv2.getNumberOfCPUs() - 1),
     )
     began, saved_at, losses = time.monotonic() - trainer.seconds, trainer.seconds, []
     validation_seconds = 0.0
