@@ -47,16 +47,18 @@ class Layout:
 
     @cached_property
     def _owners(self) -> Ints:
-        owners = np.zeros(self.image_size, np.min_scalar_type(len(self.maps)))
+        """What `owners_at` gives, over the image and a rim of one pixel around it."""
+        rimmed = np.zeros(np.add(self.image_size, 2), np.min_scalar_type(-len(self.maps) - 1))
+        rimmed[[0, -1]] = rimmed[:, [0, -1]] = -1
+        owners = rimmed[1:-1, 1:-1]
         for part in reversed(self._visible):
             np.copyto(owners[self.maps[part].region], part + 1, "unsafe", self.maps[part].mask)
-        return owners
+        return rimmed
 
     def owners_at(self, pixels: Ints) -> Ints:
         """For pixels (..., 2), the part that shows there plus 1; 0 for none, -1 out of view."""
-        (height, width), x, y = self.image_size, pixels[..., 0], pixels[..., 1]
-        inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
-        return np.where(inside, self._owners[y * inside, x * inside].astype(int), -1)
+        places = pixels[..., 1] + 1, pixels[..., 0] + 1
+        return self._owners.take(np.ravel_multi_index(places, self._owners.shape, "clip"))
 
     def table(self, parts: Collection[int]) -> Bools:
         """True at the values that `owners_at` gives for these parts."""

@@ -60,12 +60,19 @@ def _sources(parts: list[MergedPart], cues: Cues) -> Candidates:
 def _footprints(
     parts: list[MergedPart], shape: tuple[int, ...], image_size: tuple[int, int]
 ) -> Bools:
-    footprints = np.zeros((len(parts), *shape), np.uint8)
-    per_pixel = np.divide(shape, image_size)[::-1, None]
-    for footprint, part in zip(footprints, parts, strict=True):
-        rows, columns = np.nonzero(part.mean[::2, ::2] > 0.4)
-        pixels = 2 * part.placing.diagonal()[:2, None] * (columns, rows) + part.placing[:2, 2:]
-        xs, ys = ((pixels + 0.5) * per_pixel).astype(np.intp)
-        footprint[ys.clip(0, shape[0] - 1), xs.clip(0, shape[1] - 1)] = 1
-        cv2.dilate(footprint, NEIGHBOURS, footprint)
-    return footprints.view(np.bool_)
+    height, width = shape
+    if not parts:
+        return np.zeros((0, height, width), bool)
+    cells = [np.nonzero(part.mean[::2, ::2] > 0.4) for part in parts]
+    owners = np.repeat(np.arange(len(parts)), [len(rows) for rows, _ in cells])
+    placings = np.array([part.placing for part in parts]).T  # (3, 3, N)
+    places = []
+    for axis, indices in zip((1, 0), np.hstack(cells), strict=True):
+        pixels = 2 * placings[axis, axis][owners] * indices + placings[2, axis][owners]
+        place = (pixels + 0.5) * (shape[1 - axis] / image_size[1 - axis])
+        places.append(place.astype(np.intp).clip(0, shape[1 - axis] - 1))
+    # A blank row under each lets them grow as one image.
+    footprints = np.zeros((len(parts), height + 1, width), np.uint8)
+    footprints[owners, *places] = 1
+    grown = cv2.dilate(footprints.reshape(-1, width), NEIGHBOURS)
+    return grown.reshape(footprints.shape)[:, :height] > 0

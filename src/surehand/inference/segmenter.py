@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -47,8 +48,10 @@ class Segmenter:
         folders: Where each member was loaded from.
     """
 
-    def __init__(self, engines: Sequence[Engine], folders: Sequence[Path] = ()) -> None:
-        self.folders = folders
+    def __init__(
+        self, engines: Sequence[Engine], folders: Sequence[Path] = (), threads: int | None = None
+    ) -> None:
+        self.folders, self._threads = folders, threads
         self._warned = False
         self.engines, self.config = engines, engines[0].config
         self.class_names, self.rules = self.config.class_names, self.config.merging
@@ -138,7 +141,7 @@ class Segmenter:
 
     def merge(self, samples: Samples) -> Observations:
         """The second half of `segment`."""
-        return self.cluster(samples).finished()
+        return self.cluster(samples).finished(self._threads or cv2.getNumThreads())
 
     def cluster(self, samples: Samples) -> Merged:
         """As `merge`, but without scaling the variances and votes up to the image."""

@@ -38,14 +38,13 @@ class CandidatePart(MergedPart):
         super().__init__(samples, len(samples), image_size, voters)
         self.score *= self.support
         self._image_size = image_size
+        # The mean comes with the variance. In one go, all three read the masks from the cache.
+        self.variance, self.cell_votes = self.variance, self.cell_votes * np.float32(self.support)
 
     def maps(self) -> PartMaps:
         maps, variance = super().maps(), self.variance
         spread = float(variance.sum()) / max(float(self.mean.sum()), 1)
         return with_halo(maps, self.mean, spread, self._image_size) if spread else maps
-
-    def cell_votes(self) -> Floats:
-        return super().cell_votes() * np.float32(self.support)
 
     def _scaled(self, cells: Floats) -> Floats:
         """Four times as quick as the resampler, whose exactness only `exceeds` needs."""
@@ -58,4 +57,4 @@ class CandidatePart(MergedPart):
 
     def _votes(self) -> Floats:
         """Counted on the small grid, which is five times as quick as at each pixel."""
-        return self._scaled(self.cell_votes())
+        return self._scaled(self.cell_votes)

@@ -73,6 +73,7 @@ class MergedPart:
         squares = np.einsum("nij,nij->ij", masks, masks) / np.float32(len(masks))
         return np.maximum(squares - self.mean * self.mean, 0)
 
+    @cached_property
     def cell_votes(self) -> Floats:
         return self._shares(self.members.masks > 0.5)
 

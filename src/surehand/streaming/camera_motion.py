@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -32,10 +32,11 @@ class SmallView:
             [[1 / x, 0, (1 / x - 1) / 2], [0, 1 / y, (1 / y - 1) / 2], STILL[2]]
         )
 
-    def patch(self, box: Floats, width: int, height: int) -> Pixels:
+    def patch(self, box: Floats, width: int, height: int) -> Any:
         """So many of the copy's pixels, around the centre of a box in the frame."""
-        x, y = (box[:2] + box[2:]) / 2 * WIDTH / self.side - 0.5
-        return cv2.getRectSubPix(self.pixels, (width, height), (x, y))
+        (x1, y1, x2, y2), scale = box.tolist(), WIDTH / self.side / 2
+        centre = (x1 + x2) * scale - 0.5, (y1 + y2) * scale - 0.5
+        return cv2.getRectSubPix(self.pixels, (width, height), centre, patchType=cv2.CV_32F).ravel()
 
     @cached_property
     def detail(self) -> Floats:
@@ -101,9 +102,9 @@ def moved_box(box: Floats, motion: Floats) -> Floats:
 
 def box_correlation(before: SmallView, was: Floats, now: SmallView, box: Floats) -> float:
     """How alike a box looks in two views. It is cruder than `correlation`, and far quicker."""
-    width, height = (math.ceil(side * WIDTH / before.side) + 4 for side in was[2:] - was[:2])
-    patches = before.patch(was, width, height), now.patch(box, width, height)
-    return cv2.matchTemplate(*patches, cv2.TM_CCOEFF_NORMED).item()
+    x1, y1, x2, y2 = was.tolist()
+    width, height = (math.ceil(side * WIDTH / before.side) + 4 for side in (x2 - x1, y2 - y1))
+    return _pearson(before.patch(was, width, height), now.patch(box, width, height))
 
 
 def correlation(before: SmallView, now: SmallView, motion: Floats, place: Bools) -> float:
@@ -113,5 +114,10 @@ def correlation(before: SmallView, now: SmallView, motion: Floats, place: Bools)
     small = now.shrinking @ motion @ now.growing
     size = now.pixels.shape[::-1]
     moved = cv2.warpAffine(before.detail, small[:2], size, borderMode=cv2.BORDER_REPLICATE)
-    first, second = (each[place] - each[place].mean() for each in (moved, now.detail))
-    return float(first @ second / max(np.sqrt((first @ first) * (second @ second)), 1))
+    return _pearson(moved[place], now.detail[place])
+
+
+def _pearson(first: Any, second: Any) -> float:
+    """Of two rows of levels. It is 0 if either is flat."""
+    first, second = first - first.sum() / len(first), second - second.sum() / len(second)
+    return float(first @ second) / max(math.sqrt(first @ first * (second @ second)), 1)

@@ -8,6 +8,7 @@ Evidence stays on the small grid of the model's masks, and is scaled to the fram
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -24,11 +25,12 @@ MEMORY = 2.0  # seconds in which a count falls to a third
 MAX_COUNT = 3.0  # perfect frames
 MAX_PRESENCE = 0.97
 MAX_SPREAD_ROWS = 128
+LINEAR, CUBIC = cv2.INTER_LINEAR, cv2.INTER_CUBIC
 
 
 @dataclass(frozen=True, eq=False)
 class TrackState:
-    layers: Floats  # (3, h, w) probability, epistemic variance and votes
+    layers: Sequence[Floats]  # each (h, w): probability, epistemic variance and votes
     placing: Floats  # (3, 3) from a cell's (column, row) to the frame's pixels
     box: Floats
     class_probs: Floats
@@ -42,7 +44,7 @@ class TrackState:
     def of(cls, part: MergedPart, quality: float) -> TrackState:
         """A part counts for less in a poor frame, and when its mask or its class is unsure."""
         return cls(
-            np.array([part.mean, part.variance, part.cell_votes()]),
+            (part.mean, part.variance, part.cell_votes),
             part.placing,
             part.box(),
             part.class_probs,
@@ -66,22 +68,22 @@ class TrackState:
         box = moved_box(self.box, motion)
         return replace(self, placing=motion @ self.placing, box=box, count=self.count * fading)
 
-    def on(
-        self, placing: Floats, shape: tuple[int, ...], layer: int = 0, how: int = cv2.INTER_LINEAR
-    ) -> Any:
-        """A layer, read on another grid."""
-        to_own = (cv2.invertAffineTransform(self.placing[:2]) @ placing)[:2]
-        return cv2.warpAffine(
-            self.layers[layer], to_own, shape[::-1], flags=how | cv2.WARP_INVERSE_MAP
-        )
+    def on(self, placing: Floats, shape: tuple[int, ...], *ways: int) -> list[Any]:
+        """The first layers, read on another grid, each with its own kind of interpolation."""
+        to_own = cv2.invertAffineTransform(self.placing[:2]) @ placing
+        return [
+            cv2.warpAffine(layer, to_own, shape[::-1], flags=way | cv2.WARP_INVERSE_MAP)
+            for layer, way in zip(self.layers, ways, strict=False)
+        ]
 
     def place(self, view: SmallView) -> Bools:
         """Its mask on a small view, with a margin that holds the part's edges."""
-        mask = self.on(view.growing, view.pixels.shape) > 0.5
+        mask = self.on(view.growing, view.pixels.shape, LINEAR)[0] > 0.5
         return cv2.dilate(mask.view(np.uint8), np.ones((5, 5), np.uint8)) > 0
 
     def iou(self, other: TrackState) -> float:
-        both = (other.on(self.placing, self.layers.shape[1:]) > 0.5) & (self.layers[0] > 0.5)
+        own = self.layers[0]
+        both = cv2.min(other.on(self.placing, own.shape, LINEAR)[0], own) > 0.5
         shared = int(np.count_nonzero(both)) * float(self.placing[0, 0] * self.placing[1, 1])
         return shared / max(self.area + other.area - shared, 1e-6)
 
@@ -97,22 +99,19 @@ class TrackState:
         main, other, share = (
             (prior, self, self.count / total) if keeps else (self, prior, 1 - self.count / total)
         )
-        shape = main.layers.shape[1:]
         # Cubic, because linear reading would blur a thin part a little more with every frame.
-        probability = other.on(main.placing, shape, 0, cv2.INTER_CUBIC)
-        steps = (
-            np.array([probability, *(other.on(main.placing, shape, n) for n in (1, 2))])
-            - main.layers
-        )
-        layers = main.layers + np.float32(share) * steps
-        layers[1] += np.float32(share * (1 - share)) * steps[0] * steps[0]
-        np.clip(layers[0], 0, 1, out=layers[0])
+        layers = other.on(main.placing, main.layers[0].shape, CUBIC, LINEAR, LINEAR)
+        disagreement = np.square(layers[0] - main.layers[0])
+        for layer, own in zip(layers, main.layers, strict=True):
+            cv2.addWeighted(layer, share, own, 1 - share, 0, layer)
+        cv2.scaleAdd(disagreement, share * (1 - share), layers[1], layers[1])
+        layers[0].clip(0, 1, out=layers[0])
         step = other.class_probs - main.class_probs
-        spread = np.vstack(
+        spread = np.concatenate(
             [
                 (1 - share) ** 0.5 * main.class_spread,
                 share**0.5 * other.class_spread,
-                (share - share**2) ** 0.5 * step,
+                (share - share**2) ** 0.5 * step[None],
             ]
         )
         return TrackState(
@@ -129,7 +128,7 @@ class TrackState:
 
     def maps(self, image_size: tuple[int, int]) -> PartMaps:
         """At the frame's scale. What has left the frame is cut off."""
-        height, width = self.layers.shape[1:]
+        height, width = self.layers[0].shape
         corners = [(x, y, 1) for x in (0, width - 1) for y in (0, height - 1)]
         xs, ys, _ = (self.placing @ np.array(corners).T).tolist()
         left, top = (
@@ -139,7 +138,7 @@ class TrackState:
         right, bottom = min(max(xs), image_size[1] - 1), min(max(ys), image_size[0] - 1)
         shape = max(int(bottom) + 1 - top, 1), max(int(right) + 1 - left, 1)
         window = np.array([[1.0, 0, left], [0, 1, top], [0, 0, 1]])
-        return PartMaps.of(left, top, *(self.on(window, shape, layer) for layer in range(3)))
+        return PartMaps.of(left, top, *self.on(window, shape, LINEAR, LINEAR, LINEAR))
 
 
 @dataclass(eq=False)

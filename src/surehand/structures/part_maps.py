@@ -33,10 +33,9 @@ class RoiMask:
 
     def shared_pixels(self, other: RoiMask) -> int:
         """How many pixels are in both masks."""
-        height, width = (
-            min(mine.stop, its.stop) - max(mine.start, its.start)
-            for mine, its in zip(self.region, other.region, strict=True)
-        )
+        (rows, columns), (its_rows, its_columns) = self.region, other.region
+        height = min(rows.stop, its_rows.stop) - max(self.top, other.top)
+        width = min(columns.stop, its_columns.stop) - max(self.left, other.left)
         if height <= 0 or width <= 0:
             return 0
         down, right = other.top - self.top, other.left - self.left
