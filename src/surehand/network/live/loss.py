@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.ops import generalized_box_iou_loss
 
@@ -38,6 +38,14 @@ def _log_probs(logits: Tensor, unlabelled: Tensor) -> Tensor:
     allowed[:, 0] = True
     allowed = allowed.view(*allowed.shape, *[1] * (logs.ndim - 2))
     return torch.cat([logs.masked_fill(~allowed, -1e4).logsumexp(1, True), logs[:, 1:]], 1)
+
+
+def _planes(layer: nn.Conv2d, features: Tensor) -> Tensor:
+    """A 1x1 convolution as a product, which leaves the channels first, as softmax wants them."""
+    assert layer.bias is not None
+    weights = layer.weight.flatten(1).expand(len(features), -1, -1)
+    planes = torch.baddbmm(layer.bias[:, None], weights, features.flatten(2))
+    return planes.unflatten(2, features.shape[2:])
 
 
 def _dense_losses(
@@ -78,7 +86,7 @@ def _dense_losses(
     complete = ~unlabelled.any(1)[:, None, None]
     part_weights = torch.where(owned, 1 + 12 * targets.shares, empty * complete)
     person_weights = targets.person_known + 3 * targets.person
-    pixel_logs = _log_probs(network.pixel_classes(maps.fine), unlabelled)
+    pixel_logs = _log_probs(_planes(network.pixel_classes, maps.fine), unlabelled)
     pixel_loss = functional.nll_loss(pixel_logs, targets.pixel_labels.long(), ignore_index=-1)
     cross_entropy = functional.binary_cross_entropy_with_logits
     return {

@@ -159,7 +159,7 @@ class Trunk(nn.Module):
 
     def _stages(self, images: Tensor) -> Sequence[Tensor]:
         """The backbone's maps. A CPU fine-tunes on a few images at a time, with the same result."""
-        pixels = (images.permute(0, 3, 1, 2).float() - self.mean) / self.deviation
+        pixels = (images.permute(0, 3, 1, 2) - self.mean).div_(self.deviation)
         if not self.training or self.backbone.training or not images.is_cpu:
             return self.backbone(pixels)
         groups = pixels.split(max(GROUP_PIXELS // pixels[0, 0].numel(), 1))
@@ -233,7 +233,7 @@ class Heads(nn.Module):
         detail = crop(fine, owners, mask_windows(boxes), MASK_SIZE, FINE_STRIDE).flatten(2)
         # As a product, the 1x1 convolution needs no change of memory layout.
         mixing = self.detail.weight.flatten(1).expand(detail.shape[0], -1, -1)
-        bases = functional.relu(outline.flatten(2) + mixing @ detail, inplace=True)
+        bases = mixing.bmm(detail).add_(outline.flatten(2)).relu_()
         weights = self.basis_weights * noise.split(SITE_WIDTHS, -1)[2]
         return (weights @ bases).unflatten(2, (MASK_SIZE, MASK_SIZE))
 
