@@ -12,7 +12,7 @@ from surehand.utils.arrays import Floats, Ints
 STEPS = 20
 REMOVED = np.arange(STEPS) / STEPS  # the shares of pixels taken away
 PIXELS_AT_ONCE = 2048  # so that the work stays in the processor's cache
-TINY = 1e-300  # makes 0 log 0 come to 0
+TINY = 1e-37  # makes 0 log 0 come to 0, in 32 bits too
 
 
 def sparsification(truth: Ints, distribution: Floats) -> Floats | None:
@@ -25,7 +25,7 @@ def sparsification(truth: Ints, distribution: Floats) -> Floats | None:
     errors, entropy = np.zeros(len(labels)), np.zeros(len(labels))
     for start in range(0, len(labels), PIXELS_AT_ONCE):
         run = slice(start, start + PIXELS_AT_ONCE)
-        chances = probs[:, run].astype(np.float64)
+        chances = probs[:, run].astype(np.promote_types(probs.dtype, np.float32))
         entropy[run] = -np.einsum("kp,kp->p", chances, np.log(chances + TINY))
         chances -= labels[run] == np.arange(len(probs))[:, None]
         errors[run] = np.einsum("kp,kp->p", chances, chances)

@@ -262,8 +262,9 @@ class Observations:
         distribution = np.zeros((len(self.class_names), *self.image_size), np.float32)
         owners = self.owners()
         for part, maps in enumerate(self.maps):
-            shares = self.class_probs[part, :, None, None] * maps.probability
-            np.copyto(distribution[(..., *maps.region)], shares, where=owners[maps.region] == part)
+            own = maps.probability * (owners[maps.region] == part)
+            for plane, chance in zip(distribution[1:], self.class_probs[part, 1:], strict=True):
+                plane[maps.region] += chance * own
         rest = np.maximum(1 - distribution[1:].sum(0), 0)
         missed = rest * miss_chances(self.unsettled_map())
         distribution[0] = rest - missed
