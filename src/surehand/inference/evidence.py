@@ -65,14 +65,14 @@ def _footprints(
         return np.zeros((0, height, width), bool)
     cells = [np.nonzero(part.mean[::2, ::2] > 0.4) for part in parts]
     owners = np.repeat(np.arange(len(parts)), [len(rows) for rows, _ in cells])
-    placings = np.array([part.placing for part in parts]).T  # (3, 3, N)
-    places = []
-    for axis, indices in zip((1, 0), np.hstack(cells), strict=True):
-        pixels = 2 * placings[axis, axis][owners] * indices + placings[2, axis][owners]
-        place = (pixels + 0.5) * (shape[1 - axis] / image_size[1 - axis])
-        places.append(place.astype(np.intp).clip(0, shape[1 - axis] - 1))
+    placings = np.array([part.placing for part in parts]).transpose(1, 2, 0)  # (3, 3, N)
+    scales, shifts = (
+        each.take(owners, 1) for each in (placings[(1, 0), (1, 0)], placings[(1, 0), 2])
+    )
+    pixels = 2 * scales * np.hstack(cells) + shifts  # (2, P) rows and columns
+    rows, columns = ((pixels + 0.5) * np.divide(shape, image_size)[:, None]).astype(np.intp)
     # A blank row under each lets them grow as one image.
     footprints = np.zeros((len(parts), height + 1, width), np.uint8)
-    footprints[owners, *places] = 1
+    footprints[owners, rows.clip(0, height - 1), columns.clip(0, width - 1)] = 1
     grown = cv2.dilate(footprints.reshape(-1, width), NEIGHBOURS)
     return grown.reshape(footprints.shape)[:, :height] > 0

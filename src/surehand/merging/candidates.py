@@ -38,8 +38,9 @@ class CandidatePart(MergedPart):
         super().__init__(samples, len(samples), image_size, voters)
         self.score *= self.support
         self._image_size = image_size
-        # The mean comes with the variance. In one go, all three read the masks from the cache.
-        self.variance, self.cell_votes = self.variance, self.cell_votes * np.float32(self.support)
+        # Taken together, the three summaries read the masks from memory only once.
+        _, _, votes = self.mean, self.variance, self.cell_votes
+        self.cell_votes = votes * np.float32(self.support)
 
     def maps(self) -> PartMaps:
         maps, variance = super().maps(), self.variance
