@@ -27,8 +27,9 @@ def conclusion(scores: Mapping[str, Any]) -> str:
         )
     doubt = "No model clearly beats the mean. " if best["p"]["mean"] > 0.05 else ""
     return (
-        f"{doubt}The best is “{METHODS[scores['model']].title}”, with R² {best['r2']:.2f} and RMSE "
-        f"{best['rmse']:.3f} on {rows}. Its 90% interval covers {best['coverage']:.0%} of them."
+        f"{doubt}The choice is “{METHODS[scores['model']].title}”, with R² {best['r2']:.2f} and "
+        f"RMSE {best['rmse']:.3f} on {rows}. "
+        f"Its 90% interval covers {best['coverage']:.0%} of them."
     )
 
 
