@@ -11,8 +11,7 @@ import surehand
 from surehand import SurehandError
 from surehand.datasets.scenes import draw_scene
 from surehand.inference.config import BUNDLED_MODEL
-from surehand.merging.clustering import LARGE_MAPS
-from surehand.utils.images import read_image, resized
+from surehand.utils.images import read_image
 
 
 def edited_copy(folder, **changes):
@@ -167,14 +166,3 @@ def test_observations_convert_to_supervision(model, scene):
 def test_the_graphs_compute_in_32_bits(model, scene):
     outputs = model.engines[0].trunk(scene.pixels[None])
     assert {output.dtype.name for output in outputs} == {"float32"}
-
-
-def test_large_maps_are_the_same_on_one_thread_and_on_several():
-    rgb = resized(draw_scene(0).pixels, 6)
-    alone, together = (
-        model.merge(surehand.load().sample(rgb))
-        for model in (surehand.load(threads=1), surehand.load(threads=3))
-    )
-    assert sum(maps.probability.size for maps in alone.maps) > 2 * LARGE_MAPS
-    for one, other in zip(alone.maps, together.maps, strict=True):
-        np.testing.assert_allclose(one.epistemic, other.epistemic, atol=1e-6)

@@ -30,7 +30,7 @@ def load(
     Args:
         model: A folder, a Hugging Face Hub id or "bundled", which is the default. A list of them
             is loaded as an ensemble.
-        threads: The most cores that a `live` model may use.
+        threads: The most cores that ONNX Runtime may use for a `live` model.
         calibration: A file from `calibrate`, to use in place of the model's own.
         device: "cpu", "cuda" or "cuda:1". By default a GPU is used if the model's runtime has one.
             If a GPU is asked for and ONNX Runtime has none, torch runs the model.
@@ -52,8 +52,7 @@ def load(
         raise SurehandError("An ensemble needs at least one model folder.")
     paths = [locate(folder) for folder in folders]
     providers = [providers] if isinstance(providers, str) else providers
-    engines = [_engine(path, threads, device, providers) for path in paths]
-    segmenter = Segmenter(engines, paths, threads)
+    segmenter = Segmenter([_engine(path, threads, device, providers) for path in paths], paths)
     if calibration is not None:
         segmenter.calibration = segmenter.read_calibration(Path(calibration))
     return segmenter

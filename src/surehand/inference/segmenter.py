@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -48,10 +47,8 @@ class Segmenter:
         folders: Where each member was loaded from.
     """
 
-    def __init__(
-        self, engines: Sequence[Engine], folders: Sequence[Path] = (), threads: int | None = None
-    ) -> None:
-        self.folders, self._threads = folders, threads
+    def __init__(self, engines: Sequence[Engine], folders: Sequence[Path] = ()) -> None:
+        self.folders = folders
         self._warned = False
         self.engines, self.config = engines, engines[0].config
         self.class_names, self.rules = self.config.class_names, self.config.merging
@@ -141,7 +138,7 @@ class Segmenter:
 
     def merge(self, samples: Samples) -> Observations:
         """The second half of `segment`."""
-        return self.cluster(samples).finished(self._threads or cv2.getNumThreads())
+        return self.cluster(samples).finished()
 
     def cluster(self, samples: Samples) -> Merged:
         """As `merge`, but without scaling the variances and votes up to the image."""

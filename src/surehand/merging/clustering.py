@@ -4,7 +4,6 @@ Clusters are found and averaged on small grids. Only the result is scaled up to 
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,8 +18,6 @@ from surehand.structures.observations import UNFAMILIAR, Names, Observations, la
 from surehand.structures.part_maps import RoiMask
 from surehand.utils.arguments import checks_arguments
 from surehand.utils.arrays import Bools, Floats, Ints
-
-LARGE_MAPS = 1_000_000  # pixels, from which scaling parts side by side pays for its threads
 
 
 @checks_arguments
@@ -101,12 +98,8 @@ class Merged:
     def maps(self) -> list[RoiMask]:
         return [part.shape for part in self.parts]
 
-    def finished(self, threads: int = 1) -> Observations:
-        if threads > 1 and sum(shape.probability.size for shape in self.maps) > LARGE_MAPS:
-            with ThreadPoolExecutor(threads) as pool:
-                records = list(pool.map(MergedPart.record, self.parts))
-        else:
-            records = [part.record() for part in self.parts]
+    def finished(self) -> Observations:
+        records = [part.record() for part in self.parts]
         return Observations.of(
             self.class_names, self.image_size, self.samples, records, self.person, self.unsettled
         )
